@@ -1,0 +1,38 @@
+"""Generate the Python stubs, or with --check only say whether the committed ones are current."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PROTO = Path(__file__).resolve().parent
+STUBS = PROTO.parent / "sdk_python" / "agent_reach" / "v1"
+
+
+def generate() -> dict[str, bytes]:
+    sources = sorted(PROTO.glob("agent_reach/v1/*.proto"))
+    services = [source for source in sources if source.stem.endswith("_service")]
+    plugins = Path(sys.executable).parent
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO}"]
+    protoc += [f"--plugin={plugins / name}" for name in ("protoc-gen-mypy", "protoc-gen-mypy_grpc")]
+    with tempfile.TemporaryDirectory() as out:
+        subprocess.run([*protoc, f"--python_out={out}", f"--mypy_out=quiet:{out}", *sources], check=True)
+        subprocess.run([*protoc, f"--grpc_python_out={out}", f"--mypy_grpc_out=quiet:{out}", *services], check=True)
+        return {path.name: path.read_bytes() for path in Path(out).rglob("*_pb2*")}
+
+
+def main() -> None:
+    fresh = generate()
+    committed = {path.name: path.read_bytes() for path in STUBS.glob("*_pb2*")}
+    stale = sorted(name for name in fresh | committed if fresh.get(name) != committed.get(name))
+    if "--check" in sys.argv and stale:
+        sys.exit(f"Stale stubs: {', '.join(stale)}. Run `make generate`.")
+    for name in stale:
+        if name in fresh:
+            (STUBS / name).write_bytes(fresh[name])
+        else:
+            (STUBS / name).unlink()
+
+
+if __name__ == "__main__":
+    main()

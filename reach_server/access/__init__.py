@@ -1,0 +1,1 @@
+"""Principals, keys, roles and policy."""

@@ -1,0 +1,1 @@
+"""Doors: they authenticate, translate and call the service."""

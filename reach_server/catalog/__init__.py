@@ -1,0 +1,1 @@
+"""Tool definitions, their versions and overlays."""

@@ -1,0 +1,1 @@
+"""The funnel from a request to a few tools."""

@@ -1,0 +1,1 @@
+"""One call's way, a module for each step."""

@@ -1,0 +1,1 @@
+"""Whether tools can be reached."""

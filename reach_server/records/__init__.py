@@ -1,0 +1,1 @@
+"""What was dispatched, called and changed."""

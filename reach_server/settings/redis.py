@@ -1,0 +1,11 @@
+"""Where state is kept."""
+
+from pydantic import Field, SecretStr
+
+from reach_server.settings.section import Section
+
+
+class RedisSettings(Section):
+    prefix: str = Field("reach", pattern=r"^[A-Za-z0-9_.:-]{1,64}$")
+    sentinels: tuple[SecretStr, ...] = ()
+    sentinel_master: str = "mymaster"

@@ -1,0 +1,75 @@
+"""Finding the Redis primary that holds our keys: one server, behind Sentinel, or in a cluster."""
+
+from typing import Any
+
+from redis.asyncio import ConnectionPool, Redis
+from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import Sentinel
+from redis.backoff import NoBackoff
+from redis.crc import key_slot
+from redis.exceptions import ConnectionError, ResponseError
+
+from reach_server.errors import SetupError
+from reach_server.settings.redis import RedisSettings
+
+
+def _options() -> dict[str, Any]:
+    # redis-py resends by default, which would run a script twice.
+    return {"retry": Retry(NoBackoff(), 0), "protocol": 2, "socket_connect_timeout": 2, "socket_timeout": None}
+
+
+def _client(url: str, **address: Any) -> Redis:
+    try:
+        parsed = parse_url(url)
+    except ValueError as error:
+        raise SetupError(f"redis_url: {error}") from None
+    return Redis.from_pool(ConnectionPool(**{**_options(), **parsed, **address}))
+
+
+async def connect(url: str, settings: RedisSettings, key: str) -> Redis:
+    """A client of the primary for `key`. All our keys share its slot, so a cluster needs no routing after this."""
+    client = _client(url, **await _ask_sentinels(settings))
+    try:
+        if not (await client.info("cluster")).get("cluster_enabled"):
+            return client
+        slots = await client.execute_command("CLUSTER", "SLOTS")  # type: ignore[no-untyped-call]
+    except BaseException:
+        await client.aclose()
+        raise
+    await client.aclose()
+    for first, last, (host, port, *_), *_ in slots:
+        if first <= key_slot(key.encode()) <= last:
+            return _client(url, port=port, **({"host": host.decode()} if host else {}))
+    raise ConnectionError("no node of the cluster serves our slot")
+
+
+async def _ask_sentinels(settings: RedisSettings) -> dict[str, Any]:
+    if not settings.sentinels:
+        return {}
+    sentinel: Any = Sentinel([])  # type: ignore[no-untyped-call]
+    sentinel.sentinels = [_client(url.get_secret_value(), socket_timeout=1) for url in settings.sentinels]
+    try:
+        host, port = await sentinel.discover_master(settings.sentinel_master)
+    finally:
+        for client in sentinel.sentinels:
+            await client.aclose()
+    return {"host": host, "port": port}
+
+
+async def check_durable(client: Redis) -> None:
+    """Refuse a Redis that is known to forget. INFO answers even where a managed service disables CONFIG."""
+    info = await client.info()
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise SetupError(
+            f"Redis evicts keys (maxmemory-policy {policy}), so it could forget a write and let it run twice. "
+            "Set maxmemory-policy to noeviction."
+        )
+    try:
+        snapshots = (await client.config_get("save")).get("save")
+    except ResponseError:
+        return
+    if snapshots == "" and info.get("aof_enabled") == 0:
+        raise SetupError(
+            "Redis keeps nothing on disk, so a restart would forget every tool, key and write. Set appendonly to yes."
+        )

@@ -1,0 +1,1 @@
+"""Code generated from proto/agent_reach/v1."""
