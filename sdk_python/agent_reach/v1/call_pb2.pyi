@@ -105,7 +105,7 @@ class CallRecord(_message.Message):
     CONFIRMATION_ID_FIELD_NUMBER: _builtins.int
     RESOLVED_BY_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
-    TRACE_ID_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     WRITE_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     id: _builtins.str
@@ -152,8 +152,8 @@ class CallRecord(_message.Message):
     """For a call that was once OUTCOME_UNKNOWN: "late_result", or the operator's principal."""
     detail: _builtins.str
     """For operators only: a crash's text, or an operator's note."""
-    trace_id: _builtins.str
-    """W3C trace id, if the caller sent one."""
+    traceparent: _builtins.str
+    """The W3C Trace Context that the caller sent, if any."""
     write: _builtins.bool
     """The tool is not READONLY."""
     cost: _builtins.int
@@ -198,13 +198,13 @@ class CallRecord(_message.Message):
         confirmation_id: _builtins.str = ...,
         resolved_by: _builtins.str = ...,
         detail: _builtins.str = ...,
-        trace_id: _builtins.str = ...,
+        traceparent: _builtins.str = ...,
         write: _builtins.bool = ...,
         cost: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "start_time", b"start_time", "tool_duration", b"tool_duration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "attempts", b"attempts", "caller", b"caller", "confirmation_id", b"confirmation_id", "cost", b"cost", "detail", b"detail", "dispatch_id", b"dispatch_id", "domain", b"domain", "duration", b"duration", "fingerprint", b"fingerprint", "id", b"id", "layer", b"layer", "reason", b"reason", "repaired", b"repaired", "replay_of", b"replay_of", "resolved_by", b"resolved_by", "result_bytes", b"result_bytes", "result_summary", b"result_summary", "session_id", b"session_id", "start_time", b"start_time", "status", b"status", "tool", b"tool", "tool_duration", b"tool_duration", "tool_version", b"tool_version", "trace_id", b"trace_id", "truncated", b"truncated", "user_id", b"user_id", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "attempts", b"attempts", "caller", b"caller", "confirmation_id", b"confirmation_id", "cost", b"cost", "detail", b"detail", "dispatch_id", b"dispatch_id", "domain", b"domain", "duration", b"duration", "fingerprint", b"fingerprint", "id", b"id", "layer", b"layer", "reason", b"reason", "repaired", b"repaired", "replay_of", b"replay_of", "resolved_by", b"resolved_by", "result_bytes", b"result_bytes", "result_summary", b"result_summary", "session_id", b"session_id", "start_time", b"start_time", "status", b"status", "tool", b"tool", "tool_duration", b"tool_duration", "tool_version", b"tool_version", "traceparent", b"traceparent", "truncated", b"truncated", "user_id", b"user_id", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -146,7 +146,7 @@ class DispatchRecord(_message.Message):
     OFFERED_BYTES_FIELD_NUMBER: _builtins.int
     CATALOG_BYTES_FIELD_NUMBER: _builtins.int
     DISABLED_MATCHES_FIELD_NUMBER: _builtins.int
-    TRACE_ID_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The `dispatch_id`."""
     caller: _builtins.str
@@ -165,8 +165,8 @@ class DispatchRecord(_message.Message):
     """Size of the offered tools' names, descriptions and schemas."""
     catalog_bytes: _builtins.int
     """The same for every tool that the caller may use."""
-    trace_id: _builtins.str
-    """W3C trace id, if the caller sent one."""
+    traceparent: _builtins.str
+    """The W3C Trace Context that the caller sent, if any."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When it arrived."""
@@ -209,11 +209,11 @@ class DispatchRecord(_message.Message):
         offered_bytes: _builtins.int = ...,
         catalog_bytes: _builtins.int = ...,
         disabled_matches: _abc.Iterable[_builtins.str] | None = ...,
-        trace_id: _builtins.str = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "model_duration", b"model_duration", "recall_duration", b"recall_duration", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "catalog_bytes", b"catalog_bytes", "disabled_matches", b"disabled_matches", "duration", b"duration", "id", b"id", "layer", b"layer", "model_duration", b"model_duration", "offered_bytes", b"offered_bytes", "offers", b"offers", "query", b"query", "recall_duration", b"recall_duration", "selected_tool", b"selected_tool", "session_id", b"session_id", "start_time", b"start_time", "trace_id", b"trace_id", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "catalog_bytes", b"catalog_bytes", "disabled_matches", b"disabled_matches", "duration", b"duration", "id", b"id", "layer", b"layer", "model_duration", b"model_duration", "offered_bytes", b"offered_bytes", "offers", b"offers", "query", b"query", "recall_duration", b"recall_duration", "selected_tool", b"selected_tool", "session_id", b"session_id", "start_time", b"start_time", "traceparent", b"traceparent", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
