@@ -1,0 +1,72 @@
+"""Which path leads where."""
+
+import contextlib
+from typing import Any, Self
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp
+
+from reach_server.api.http.guard import Guard
+from reach_server.api.http.listener import listening
+from reach_server.api.http.replies import error_reply, json_reply
+from reach_server.api.http.rpcs import Rpcs
+from reach_server.errors import InvalidRequest, NotFound, ReachError
+from reach_server.service.service import Service
+from reach_server.settings import Settings
+
+
+class HttpDoor:
+    """Listens while it is entered. `url` is empty if `http.listen` is off."""
+
+    def __init__(self, settings: Settings, service: Service) -> None:
+        self.url = ""
+        self._settings = settings
+        self._service = service
+        self._stack = contextlib.AsyncExitStack()
+        self.routes: list[BaseRoute] = [
+            *Rpcs(service).routes,
+            Route("/healthz", self._alive),
+            Route("/readyz", self._ready),
+        ]
+
+    async def __aenter__(self) -> Self:
+        if listen := self._settings.http.listen:
+            async with contextlib.AsyncExitStack() as stack:
+                self.url = await stack.enter_async_context(listening(self._app(), listen, self._settings))
+                self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def _app(self) -> ASGIApp:
+        failures = dict.fromkeys([ReachError, ClientDisconnect, 404, 405, 500], _failed)
+        app: ASGIApp = Starlette(routes=self.routes, exception_handlers=failures)
+        if origins := self._settings.http.allowed_origins:
+            app = CORSMiddleware(app, origins, ["*"], ["*"], expose_headers=["mcp-session-id"])
+        return Guard(app, self._settings.http)
+
+    async def _alive(self, _: Request) -> Response:
+        return json_reply({"alive": True})
+
+    async def _ready(self, _: Request) -> Response:
+        ready = self._service.ready
+        return json_reply({"ready": ready}, 200 if ready else 503)
+
+
+async def _failed(request: Request, error: Any) -> Response:
+    match error:
+        case ReachError():
+            return error_reply(error)
+        case HTTPException(status_code=405):
+            return error_reply(InvalidRequest(f"this path does not take {request.method}"), 405, error.headers)
+        case HTTPException():
+            return error_reply(NotFound("no such path; an RPC is POST /v1/<Method>, such as /v1/Dispatch"))
+        case ClientDisconnect():
+            return Response(status_code=400)
+    return error_reply(ReachError("the server failed; its log has the details"))
