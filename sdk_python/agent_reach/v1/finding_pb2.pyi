@@ -66,7 +66,7 @@ class Finding(_message.Message):
     """The next step to take."""
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The tools concerned."""
+        """The tools concerned. Doctor may name only the first few, and the message then says how many there are."""
 
     def __init__(
         self,

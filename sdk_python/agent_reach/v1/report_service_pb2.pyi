@@ -3,11 +3,16 @@
 isort:skip_file
 """
 
+from agent_reach.v1 import call_pb2 as _call_pb2
+from agent_reach.v1 import finding_pb2 as _finding_pb2
+from agent_reach.v1 import tool_pb2 as _tool_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,23 +24,196 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ToolOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ToolOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ToolOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TOOL_ORDER_UNSPECIFIED: _ToolOrder.ValueType  # 0
+    """Most calls first, then most offers."""
+    TOOL_ORDER_NAME: _ToolOrder.ValueType  # 1
+    """By name."""
+    TOOL_ORDER_LOST: _ToolOrder.ValueType  # 2
+    """Most calls that did not succeed first."""
+    TOOL_ORDER_LATENCY: _ToolOrder.ValueType  # 3
+    """Highest 95th percentile first."""
+    TOOL_ORDER_VALUE: _ToolOrder.ValueType  # 4
+    """Highest value score first."""
+    TOOL_ORDER_LAST_ACTIVE: _ToolOrder.ValueType  # 5
+    """Most recently called first."""
+
+class ToolOrder(_ToolOrder, metaclass=_ToolOrderEnumTypeWrapper):
+    """The order of a report's tools. Ties go by name."""
+
+TOOL_ORDER_UNSPECIFIED: ToolOrder.ValueType  # 0
+"""Most calls first, then most offers."""
+TOOL_ORDER_NAME: ToolOrder.ValueType  # 1
+"""By name."""
+TOOL_ORDER_LOST: ToolOrder.ValueType  # 2
+"""Most calls that did not succeed first."""
+TOOL_ORDER_LATENCY: ToolOrder.ValueType  # 3
+"""Highest 95th percentile first."""
+TOOL_ORDER_VALUE: ToolOrder.ValueType  # 4
+"""Highest value score first."""
+TOOL_ORDER_LAST_ACTIVE: ToolOrder.ValueType  # 5
+"""Most recently called first."""
+Global___ToolOrder: _TypeAlias = ToolOrder  # noqa: Y015
+
+class _Verdict:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    VERDICT_UNSPECIFIED: _Verdict.ValueType  # 0
+    VERDICT_REACHED: _Verdict.ValueType  # 1
+    """It is called, and no stage loses a fifth of its calls."""
+    VERDICT_NEVER_OFFERED: _Verdict.ValueType  # 2
+    """No dispatch offered it and nothing called it."""
+    VERDICT_NOT_CHOSEN: _Verdict.ValueType  # 3
+    """It is offered, but nothing calls it."""
+    VERDICT_BAD_ARGUMENTS: _Verdict.ValueType  # 4
+    """Calls fail validation and are not made right."""
+    VERDICT_DENIED: _Verdict.ValueType  # 5
+    """Calls are denied, rate limited, or held and never confirmed."""
+    VERDICT_DOWN: _Verdict.ValueType  # 6
+    """It is unreachable now, or calls go unanswered."""
+    VERDICT_TOOL_ERRORS: _Verdict.ValueType  # 7
+    """It answers with errors."""
+    VERDICT_RESULT_TOO_LARGE: _Verdict.ValueType  # 8
+    """Its results are cut to fit their budget."""
+    VERDICT_DISABLED: _Verdict.ValueType  # 9
+    """It is disabled."""
+
+class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper):
+    """Where a tool is lost."""
+
+VERDICT_UNSPECIFIED: Verdict.ValueType  # 0
+VERDICT_REACHED: Verdict.ValueType  # 1
+"""It is called, and no stage loses a fifth of its calls."""
+VERDICT_NEVER_OFFERED: Verdict.ValueType  # 2
+"""No dispatch offered it and nothing called it."""
+VERDICT_NOT_CHOSEN: Verdict.ValueType  # 3
+"""It is offered, but nothing calls it."""
+VERDICT_BAD_ARGUMENTS: Verdict.ValueType  # 4
+"""Calls fail validation and are not made right."""
+VERDICT_DENIED: Verdict.ValueType  # 5
+"""Calls are denied, rate limited, or held and never confirmed."""
+VERDICT_DOWN: Verdict.ValueType  # 6
+"""It is unreachable now, or calls go unanswered."""
+VERDICT_TOOL_ERRORS: Verdict.ValueType  # 7
+"""It answers with errors."""
+VERDICT_RESULT_TOO_LARGE: Verdict.ValueType  # 8
+"""Its results are cut to fit their budget."""
+VERDICT_DISABLED: Verdict.ValueType  # 9
+"""It is disabled."""
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
+class _SuggestionKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SuggestionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SuggestionKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SUGGESTION_KIND_UNSPECIFIED: _SuggestionKind.ValueType  # 0
+    SUGGESTION_KIND_RULE: _SuggestionKind.ValueType  # 1
+    """A keyword rule in the policy."""
+    SUGGESTION_KIND_ALIAS: _SuggestionKind.ValueType  # 2
+    """An alias in the tool's overlay."""
+    SUGGESTION_KIND_TOP_K: _SuggestionKind.ValueType  # 3
+    """The policy's `top_k`."""
+    SUGGESTION_KIND_MIN_SCORE: _SuggestionKind.ValueType  # 4
+    """The policy's `min_score`."""
+    SUGGESTION_KIND_TIMEOUT: _SuggestionKind.ValueType  # 5
+    """The timeout in the tool's overlay."""
+
+class SuggestionKind(_SuggestionKind, metaclass=_SuggestionKindEnumTypeWrapper):
+    """What a suggestion changes."""
+
+SUGGESTION_KIND_UNSPECIFIED: SuggestionKind.ValueType  # 0
+SUGGESTION_KIND_RULE: SuggestionKind.ValueType  # 1
+"""A keyword rule in the policy."""
+SUGGESTION_KIND_ALIAS: SuggestionKind.ValueType  # 2
+"""An alias in the tool's overlay."""
+SUGGESTION_KIND_TOP_K: SuggestionKind.ValueType  # 3
+"""The policy's `top_k`."""
+SUGGESTION_KIND_MIN_SCORE: SuggestionKind.ValueType  # 4
+"""The policy's `min_score`."""
+SUGGESTION_KIND_TIMEOUT: SuggestionKind.ValueType  # 5
+"""The timeout in the tool's overlay."""
+Global___SuggestionKind: _TypeAlias = SuggestionKind  # noqa: Y015
+
+class _ZombieStage:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ZombieStageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ZombieStage.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ZOMBIE_STAGE_UNSPECIFIED: _ZombieStage.ValueType  # 0
+    ZOMBIE_STAGE_WANTED: _ZombieStage.ValueType  # 1
+    """Something asked for it after it was disabled: enable it again."""
+    ZOMBIE_STAGE_DELETABLE: _ZombieStage.ValueType  # 2
+    """Nothing asked for it during its watch: an admin may delete it."""
+    ZOMBIE_STAGE_IDLE: _ZombieStage.ValueType  # 3
+    """Still enabled: ask its owner, then disable it."""
+    ZOMBIE_STAGE_WATCHED: _ZombieStage.ValueType  # 4
+    """Disabled, and watched until `watch_end_time`."""
+
+class ZombieStage(_ZombieStage, metaclass=_ZombieStageEnumTypeWrapper):
+    """How far a zombie is on its way out."""
+
+ZOMBIE_STAGE_UNSPECIFIED: ZombieStage.ValueType  # 0
+ZOMBIE_STAGE_WANTED: ZombieStage.ValueType  # 1
+"""Something asked for it after it was disabled: enable it again."""
+ZOMBIE_STAGE_DELETABLE: ZombieStage.ValueType  # 2
+"""Nothing asked for it during its watch: an admin may delete it."""
+ZOMBIE_STAGE_IDLE: ZombieStage.ValueType  # 3
+"""Still enabled: ask its owner, then disable it."""
+ZOMBIE_STAGE_WATCHED: ZombieStage.ValueType  # 4
+"""Disabled, and watched until `watch_end_time`."""
+Global___ZombieStage: _TypeAlias = ZombieStage  # noqa: Y015
+
 @_typing.final
 class ReportRequest(_message.Message):
+    """`tool`, `domain` and `owner` narrow the whole report to the tools that match now. A dispatch then counts if one of
+    them was its first offer.
+    """
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WINDOW_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
     DOMAIN_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    MISSING_GROUPS_FIELD_NUMBER: _builtins.int
     tool: _builtins.str
-    """Unset: all."""
+    """NOT_FOUND if there is none. Unset: all."""
     domain: _builtins.str
     """Unset: all."""
     owner: _builtins.str
     """Unset: all."""
+    verdict: Global___Verdict.ValueType
+    """List only tools with this verdict. The other figures stay as they are. Unset: any."""
+    order: Global___ToolOrder.ValueType
+    """Unset: most calls first."""
+    page_size: _builtins.int
+    """Tools on a page: 1 to 1,000. Unset: 100."""
+    page_token: _builtins.str
+    """From the previous response. Traffic between two pages can move a tool across them, except in order of name.
+    Unset: the first page.
+    """
+    missing_groups: _builtins.int
+    """Most groups in `missing`: 0 to 100. Unset: 10."""
     @_builtins.property
     def window(self) -> _duration_pb2.Duration:
-        """Unset: 7 days."""
+        """Up to the server's retention, by default 35 days. Its start is rounded down: to a minute within 3 hours, to an
+        hour within 8 days, and otherwise to a UTC day. Unset: 7 days.
+        """
 
     def __init__(
         self,
@@ -44,17 +222,26 @@ class ReportRequest(_message.Message):
         tool: _builtins.str = ...,
         domain: _builtins.str = ...,
         owner: _builtins.str = ...,
+        verdict: Global___Verdict.ValueType = ...,
+        order: Global___ToolOrder.ValueType = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        missing_groups: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_missing_groups", b"_missing_groups", "missing_groups", b"missing_groups", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "owner", b"owner", "tool", b"tool", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_missing_groups", b"_missing_groups", "domain", b"domain", "missing_groups", b"missing_groups", "order", b"order", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "tool", b"tool", "verdict", b"verdict", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__missing_groups: _TypeAlias = _typing.Literal["missing_groups"]  # noqa: Y015
+    _WhichOneofArgType__missing_groups: _TypeAlias = _typing.Literal["_missing_groups", b"_missing_groups"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__missing_groups) -> _WhichOneofReturnType__missing_groups | None: ...
 
 Global___ReportRequest: _TypeAlias = ReportRequest  # noqa: Y015
 
 @_typing.final
 class ReportResponse(_message.Message):
+    """Every call that is not a replay is exactly one of: succeeded, failed, rejected, held. Probes are not calls."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     SUCCESS_RATE_FIELD_NUMBER: _builtins.int
@@ -62,19 +249,88 @@ class ReportResponse(_message.Message):
     COVERAGE_FIELD_NUMBER: _builtins.int
     REJECTIONS_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_TOOLS_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    ENABLED_TOOLS_FIELD_NUMBER: _builtins.int
+    REACHED_TOOLS_FIELD_NUMBER: _builtins.int
+    DISPATCHES_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    VERDICTS_FIELD_NUMBER: _builtins.int
+    DOMAINS_FIELD_NUMBER: _builtins.int
+    OWNERS_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    QUOTAS_FIELD_NUMBER: _builtins.int
     success_rate: _builtins.float
-    """Calls that succeeded, out of those sent to a tool: 0 to 1."""
+    """Succeeded, out of succeeded and failed: 0 to 1. 0 if there were none."""
     coverage: _builtins.float
     """Enabled tools that were called successfully, out of all enabled tools: 0 to 1."""
     rejections: _builtins.int
-    """Calls refused before they were sent."""
+    """Calls that were refused: INVALID_ARGUMENTS, NOT_FOUND, DENIED and RATE_LIMITED."""
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    total_tools: _builtins.int
+    """Tools on all pages."""
+    enabled_tools: _builtins.int
+    """Coverage's denominator."""
+    reached_tools: _builtins.int
+    """Coverage's numerator."""
     @_builtins.property
     def mean_decision(self) -> _duration_pb2.Duration:
         """Mean time that Dispatch took."""
 
     @_builtins.property
     def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolReport]:
-        """One per tool."""
+        """One page."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """The window's start, as rounded."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """Its end."""
+
+    @_builtins.property
+    def dispatches(self) -> Global___DispatchFigures:
+        """Dispatches in all."""
+
+    @_builtins.property
+    def calls(self) -> Global___CallFigures:
+        """Calls in all. With no filter, that includes calls to deleted tools and to names that never existed."""
+
+    @_builtins.property
+    def verdicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___VerdictCount]:
+        """How many tools have each verdict, the commonest first."""
+
+    @_builtins.property
+    def domains(self) -> _containers.RepeatedCompositeFieldContainer[Global___GroupReport]:
+        """The 50 domains with most calls."""
+
+    @_builtins.property
+    def owners(self) -> _containers.RepeatedCompositeFieldContainer[Global___GroupReport]:
+        """The 50 owners with most calls."""
+
+    @_builtins.property
+    def series(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """The window in steps, oldest first, with no gaps. The points add up to the totals."""
+
+    @_builtins.property
+    def step(self) -> _duration_pb2.Duration:
+        """A minute, an hour or a day. It is coarser when a filter matches many tools."""
+
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedCompositeFieldContainer[Global___MissingTool]:
+        """Requests that nothing fitted, grouped by meaning, the largest group first. They belong to no domain, so this is
+        empty under a filter or a role limited to domains.
+        """
+
+    @_builtins.property
+    def quotas(self) -> _containers.RepeatedCompositeFieldContainer[Global___QuotaUse]:
+        """Quotas in their current period, the fullest first. Empty under a role limited to domains."""
 
     def __init__(
         self,
@@ -84,33 +340,916 @@ class ReportResponse(_message.Message):
         coverage: _builtins.float = ...,
         rejections: _builtins.int = ...,
         tools: _abc.Iterable[Global___ToolReport] | None = ...,
+        next_page_token: _builtins.str = ...,
+        total_tools: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        enabled_tools: _builtins.int = ...,
+        reached_tools: _builtins.int = ...,
+        dispatches: Global___DispatchFigures | None = ...,
+        calls: Global___CallFigures | None = ...,
+        verdicts: _abc.Iterable[Global___VerdictCount] | None = ...,
+        domains: _abc.Iterable[Global___GroupReport] | None = ...,
+        owners: _abc.Iterable[Global___GroupReport] | None = ...,
+        series: _abc.Iterable[Global___Point] | None = ...,
+        step: _duration_pb2.Duration | None = ...,
+        missing: _abc.Iterable[Global___MissingTool] | None = ...,
+        quotas: _abc.Iterable[Global___QuotaUse] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["mean_decision", b"mean_decision"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "dispatches", b"dispatches", "end_time", b"end_time", "mean_decision", b"mean_decision", "start_time", b"start_time", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "mean_decision", b"mean_decision", "rejections", b"rejections", "success_rate", b"success_rate", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "coverage", b"coverage", "dispatches", b"dispatches", "domains", b"domains", "enabled_tools", b"enabled_tools", "end_time", b"end_time", "mean_decision", b"mean_decision", "missing", b"missing", "next_page_token", b"next_page_token", "owners", b"owners", "quotas", b"quotas", "reached_tools", b"reached_tools", "rejections", b"rejections", "series", b"series", "start_time", b"start_time", "step", b"step", "success_rate", b"success_rate", "tools", b"tools", "total_tools", b"total_tools", "verdicts", b"verdicts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReportResponse: _TypeAlias = ReportResponse  # noqa: Y015
 
 @_typing.final
+class DispatchFigures(_message.Message):
+    """Figures of dispatches."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    NO_FIT_FIELD_NUMBER: _builtins.int
+    MEAN_RECALL_FIELD_NUMBER: _builtins.int
+    MODEL_COUNT_FIELD_NUMBER: _builtins.int
+    MEAN_MODEL_FIELD_NUMBER: _builtins.int
+    PROMPT_BYTES_SAVED_FIELD_NUMBER: _builtins.int
+    PROMPT_SAVING_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """How many."""
+    no_fit: _builtins.int
+    """Those that found no tool, or only the human queue."""
+    model_count: _builtins.int
+    """Those that asked a model."""
+    prompt_bytes_saved: _builtins.int
+    """Bytes of definitions that stayed out of prompts, against sending every tool that the caller may use."""
+    prompt_saving: _builtins.float
+    """The same as a share: 0 to 1."""
+    @_builtins.property
+    def mean_recall(self) -> _duration_pb2.Duration:
+        """Mean time in recall."""
+
+    @_builtins.property
+    def mean_model(self) -> _duration_pb2.Duration:
+        """Mean time waiting for the model, in those."""
+
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        no_fit: _builtins.int = ...,
+        mean_recall: _duration_pb2.Duration | None = ...,
+        model_count: _builtins.int = ...,
+        mean_model: _duration_pb2.Duration | None = ...,
+        prompt_bytes_saved: _builtins.int = ...,
+        prompt_saving: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mean_model", b"mean_model", "mean_recall", b"mean_recall"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "mean_model", b"mean_model", "mean_recall", b"mean_recall", "model_count", b"model_count", "no_fit", b"no_fit", "prompt_bytes_saved", b"prompt_bytes_saved", "prompt_saving", b"prompt_saving"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DispatchFigures: _TypeAlias = DispatchFigures  # noqa: Y015
+
+@_typing.final
+class CallFigures(_message.Message):
+    """Figures of calls."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    REJECTED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
+    SUCCESS_RATE_FIELD_NUMBER: _builtins.int
+    REJECTIONS_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    LATENCY_FIELD_NUMBER: _builtins.int
+    INVALID_FIELD_NUMBER: _builtins.int
+    MADE_RIGHT_FIELD_NUMBER: _builtins.int
+    REPAIR_RATE_FIELD_NUMBER: _builtins.int
+    REPAIRED_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """Succeeded, failed, rejected and held."""
+    succeeded: _builtins.int
+    """OK. An unknown outcome moves here, or stays failed, when it is resolved."""
+    failed: _builtins.int
+    """TOOL_ERROR, UNAVAILABLE, TIMEOUT and OUTCOME_UNKNOWN."""
+    rejected: _builtins.int
+    """As ReportResponse.rejections."""
+    held: _builtins.int
+    """NEEDS_CONFIRMATION."""
+    replayed: _builtins.int
+    """Answers with an earlier call's outcome. They count nowhere else."""
+    success_rate: _builtins.float
+    """As ReportResponse.success_rate."""
+    invalid: _builtins.int
+    """INVALID_ARGUMENTS."""
+    made_right: _builtins.int
+    """Invalid calls that the same caller, user and session followed with a valid call of that tool within 10 minutes."""
+    repair_rate: _builtins.float
+    """`made_right` out of `invalid`: 0 to 1."""
+    repaired: _builtins.int
+    """Calls whose arguments the server repaired by itself. They are valid."""
+    truncated: _builtins.int
+    """Results that were cut to fit their budget."""
+    cost: _builtins.int
+    """What the calls took from quotas."""
+    @_builtins.property
+    def rejections(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReasonCount]:
+        """The rejected calls, the commonest cause first."""
+
+    @_builtins.property
+    def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReasonCount]:
+        """The failed calls, likewise."""
+
+    @_builtins.property
+    def latency(self) -> Global___Latency:
+        """From arrival to reply, of calls that were sent to a tool. Unset if there were none."""
+
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        succeeded: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        rejected: _builtins.int = ...,
+        held: _builtins.int = ...,
+        replayed: _builtins.int = ...,
+        success_rate: _builtins.float = ...,
+        rejections: _abc.Iterable[Global___ReasonCount] | None = ...,
+        failures: _abc.Iterable[Global___ReasonCount] | None = ...,
+        latency: Global___Latency | None = ...,
+        invalid: _builtins.int = ...,
+        made_right: _builtins.int = ...,
+        repair_rate: _builtins.float = ...,
+        repaired: _builtins.int = ...,
+        truncated: _builtins.int = ...,
+        cost: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["latency", b"latency"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "count", b"count", "failed", b"failed", "failures", b"failures", "held", b"held", "invalid", b"invalid", "latency", b"latency", "made_right", b"made_right", "rejected", b"rejected", "rejections", b"rejections", "repair_rate", b"repair_rate", "repaired", b"repaired", "replayed", b"replayed", "succeeded", b"succeeded", "success_rate", b"success_rate", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallFigures: _TypeAlias = CallFigures  # noqa: Y015
+
+@_typing.final
+class ReasonCount(_message.Message):
+    """Calls that ended one way."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    status: _call_pb2.Status.ValueType
+    """How they ended."""
+    reason: _builtins.str
+    """As ExecuteResponse.reason. Empty for OUTCOME_UNKNOWN."""
+    count: _builtins.int
+    """How many."""
+    def __init__(
+        self,
+        *,
+        status: _call_pb2.Status.ValueType = ...,
+        reason: _builtins.str = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "reason", b"reason", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReasonCount: _TypeAlias = ReasonCount  # noqa: Y015
+
+@_typing.final
+class Latency(_message.Message):
+    """Percentiles, from a histogram: each is within 10% of the true one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    P50_FIELD_NUMBER: _builtins.int
+    P95_FIELD_NUMBER: _builtins.int
+    P99_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def p50(self) -> _duration_pb2.Duration:
+        """The median."""
+
+    @_builtins.property
+    def p95(self) -> _duration_pb2.Duration:
+        """The 95th."""
+
+    @_builtins.property
+    def p99(self) -> _duration_pb2.Duration:
+        """The 99th."""
+
+    def __init__(
+        self,
+        *,
+        p50: _duration_pb2.Duration | None = ...,
+        p95: _duration_pb2.Duration | None = ...,
+        p99: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["p50", b"p50", "p95", b"p95", "p99", b"p99"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["p50", b"p50", "p95", b"p95", "p99", b"p99"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Latency: _TypeAlias = Latency  # noqa: Y015
+
+@_typing.final
 class ToolReport(_message.Message):
-    """One tool's figures."""
+    """One tool's figures. `offered` to `succeeded` are its funnel."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    HEALTH_FIELD_NUMBER: _builtins.int
+    OFFERED_FIELD_NUMBER: _builtins.int
+    CHOSEN_FIELD_NUMBER: _builtins.int
+    VALID_FIELD_NUMBER: _builtins.int
+    PERMITTED_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    LAST_ACTIVE_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The tool."""
+    domain: _builtins.str
+    """As in force."""
+    owner: _builtins.str
+    """As in force."""
+    health: _tool_pb2.HealthState.ValueType
+    """As it is now."""
+    offered: _builtins.int
+    """Dispatches that had it among their candidates."""
+    chosen: _builtins.int
+    """Calls of it, with or without a dispatch. A held call and its confirmed repeat are one."""
+    valid: _builtins.int
+    """Those whose arguments were not refused."""
+    permitted: _builtins.int
+    """Those that passed permissions, limits and confirmation."""
+    succeeded: _builtins.int
+    """Those that ended OK."""
+    verdict: Global___Verdict.ValueType
+    """Where it is lost."""
+    message: _builtins.str
+    """The verdict in plain words, with its figures."""
+    advice: _builtins.str
+    """The next step to take. Empty for REACHED."""
+    @_builtins.property
+    def calls(self) -> Global___CallFigures:
+        """Its calls in detail."""
+
+    @_builtins.property
+    def value(self) -> Global___ValueScore:
+        """Unset with no feedback."""
+
+    @_builtins.property
+    def last_active_time(self) -> _timestamp_pb2.Timestamp:
+        """Its last call, in the window or before. Unset if there was none."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        domain: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        health: _tool_pb2.HealthState.ValueType = ...,
+        offered: _builtins.int = ...,
+        chosen: _builtins.int = ...,
+        valid: _builtins.int = ...,
+        permitted: _builtins.int = ...,
+        succeeded: _builtins.int = ...,
+        verdict: Global___Verdict.ValueType = ...,
+        message: _builtins.str = ...,
+        advice: _builtins.str = ...,
+        calls: Global___CallFigures | None = ...,
+        value: Global___ValueScore | None = ...,
+        last_active_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "last_active_time", b"last_active_time", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "calls", b"calls", "chosen", b"chosen", "domain", b"domain", "health", b"health", "last_active_time", b"last_active_time", "message", b"message", "name", b"name", "offered", b"offered", "owner", b"owner", "permitted", b"permitted", "succeeded", b"succeeded", "valid", b"valid", "value", b"value", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ToolReport: _TypeAlias = ToolReport  # noqa: Y015
+
+@_typing.final
+class ValueScore(_message.Message):
+    """What a tool is worth to users, from Feedback. A feedback counts for the tool that it names, else for the dispatch's
+    selected tool, else for its first offer.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCORE_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    RESOLVED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    SATISFACTION_FIELD_NUMBER: _builtins.int
+    score: _builtins.float
+    """0 to 1: the mean over samples. A sample is its outcome (resolved 1, failed 0), its satisfaction, or their mean."""
+    samples: _builtins.int
+    """Feedbacks that had an outcome or a satisfaction."""
+    resolved: _builtins.int
+    """Those with the outcome RESOLVED."""
+    failed: _builtins.int
+    """Those with the outcome FAILED."""
+    satisfaction: _builtins.float
+    """Mean of the satisfactions. Unset if none was sent."""
+    def __init__(
+        self,
+        *,
+        score: _builtins.float = ...,
+        samples: _builtins.int = ...,
+        resolved: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        satisfaction: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_satisfaction", b"_satisfaction", "satisfaction", b"satisfaction"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_satisfaction", b"_satisfaction", "failed", b"failed", "resolved", b"resolved", "samples", b"samples", "satisfaction", b"satisfaction", "score", b"score"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__satisfaction: _TypeAlias = _typing.Literal["satisfaction"]  # noqa: Y015
+    _WhichOneofArgType__satisfaction: _TypeAlias = _typing.Literal["_satisfaction", b"_satisfaction"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__satisfaction) -> _WhichOneofReturnType__satisfaction | None: ...
+
+Global___ValueScore: _TypeAlias = ValueScore  # noqa: Y015
+
+@_typing.final
+class VerdictCount(_message.Message):
+    """Tools that share a verdict."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERDICT_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    verdict: Global___Verdict.ValueType
+    """The verdict."""
+    tools: _builtins.int
+    """How many."""
+    def __init__(
+        self,
+        *,
+        verdict: Global___Verdict.ValueType = ...,
+        tools: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tools", b"tools", "verdict", b"verdict"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerdictCount: _TypeAlias = VerdictCount  # noqa: Y015
+
+@_typing.final
+class GroupReport(_message.Message):
+    """The figures of one domain or one owner."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ENABLED_TOOLS_FIELD_NUMBER: _builtins.int
+    REACHED_TOOLS_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Empty for the tools that declare none."""
+    enabled_tools: _builtins.int
+    """Coverage's denominator."""
+    reached_tools: _builtins.int
+    """Coverage's numerator."""
+    coverage: _builtins.float
+    """As ReportResponse.coverage."""
+    @_builtins.property
+    def calls(self) -> Global___CallFigures:
+        """Its tools' calls."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        enabled_tools: _builtins.int = ...,
+        reached_tools: _builtins.int = ...,
+        coverage: _builtins.float = ...,
+        calls: Global___CallFigures | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "coverage", b"coverage", "enabled_tools", b"enabled_tools", "name", b"name", "reached_tools", b"reached_tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GroupReport: _TypeAlias = GroupReport  # noqa: Y015
+
+@_typing.final
+class Point(_message.Message):
+    """One step of a window."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_TIME_FIELD_NUMBER: _builtins.int
+    DISPATCHES_FIELD_NUMBER: _builtins.int
+    NO_FIT_FIELD_NUMBER: _builtins.int
+    MEAN_DECISION_FIELD_NUMBER: _builtins.int
+    SUCCEEDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    REJECTED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    LATENCY_FIELD_NUMBER: _builtins.int
+    dispatches: _builtins.int
+    """As DispatchFigures.count."""
+    no_fit: _builtins.int
+    """As DispatchFigures.no_fit."""
+    succeeded: _builtins.int
+    """As in CallFigures."""
+    failed: _builtins.int
+    """As in CallFigures."""
+    rejected: _builtins.int
+    """As in CallFigures."""
+    held: _builtins.int
+    """As in CallFigures."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When the step began. The first point counts only from the window's start."""
+
+    @_builtins.property
+    def mean_decision(self) -> _duration_pb2.Duration:
+        """Unset with no dispatch."""
+
+    @_builtins.property
+    def latency(self) -> Global___Latency:
+        """Unset if nothing was sent to a tool."""
+
+    def __init__(
+        self,
+        *,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        dispatches: _builtins.int = ...,
+        no_fit: _builtins.int = ...,
+        mean_decision: _duration_pb2.Duration | None = ...,
+        succeeded: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        rejected: _builtins.int = ...,
+        held: _builtins.int = ...,
+        latency: Global___Latency | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["latency", b"latency", "mean_decision", b"mean_decision", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dispatches", b"dispatches", "failed", b"failed", "held", b"held", "latency", b"latency", "mean_decision", b"mean_decision", "no_fit", b"no_fit", "rejected", b"rejected", "start_time", b"start_time", "succeeded", b"succeeded"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Point: _TypeAlias = Point  # noqa: Y015
+
+@_typing.final
+class MissingTool(_message.Message):
+    """Similar requests that no tool fitted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXAMPLES_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """How many were asked. Only each period's 200 commonest texts are kept, so it can be too low."""
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to five of them, redacted, the commonest first."""
+
+    def __init__(
+        self,
+        *,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "examples", b"examples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MissingTool: _TypeAlias = MissingTool  # noqa: Y015
+
+@_typing.final
+class QuotaUse(_message.Message):
+    """How much of one quota is spent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUOTA_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    USED_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    RESET_TIME_FIELD_NUMBER: _builtins.int
+    quota: _builtins.str
+    """The quota, as the policy names or describes it."""
+    subject: _builtins.str
+    """Whose allowance this is: a user, a caller or a tool. Empty if all share it."""
+    used: _builtins.int
+    """Spent in this period."""
+    limit: _builtins.int
+    """The allowance."""
+    @_builtins.property
+    def reset_time(self) -> _timestamp_pb2.Timestamp:
+        """When the next period starts."""
+
+    def __init__(
+        self,
+        *,
+        quota: _builtins.str = ...,
+        subject: _builtins.str = ...,
+        used: _builtins.int = ...,
+        limit: _builtins.int = ...,
+        reset_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reset_time", b"reset_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "quota", b"quota", "reset_time", b"reset_time", "subject", b"subject", "used", b"used"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuotaUse: _TypeAlias = QuotaUse  # noqa: Y015
+
+@_typing.final
+class DoctorRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    tool: _builtins.str
+    """NOT_FOUND if there is none. Unset: all."""
+    domain: _builtins.str
+    """Unset: all."""
+    owner: _builtins.str
+    """Unset: all."""
+    check: _builtins.str
+    """Return the findings of this check alone, one per tool instead of one for all. Unset: every check."""
+    limit: _builtins.int
+    """Most findings of a check, tools named in a finding, suggestions of a kind, and zombies: 1 to 1,000. Unset: 5."""
+    def __init__(
+        self,
+        *,
+        tool: _builtins.str = ...,
+        domain: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        check: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "domain", b"domain", "limit", b"limit", "owner", b"owner", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DoctorRequest: _TypeAlias = DoctorRequest  # noqa: Y015
+
+@_typing.final
+class DoctorResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    SUGGESTIONS_FIELD_NUMBER: _builtins.int
+    ZOMBIES_FIELD_NUMBER: _builtins.int
+    TOTAL_ZOMBIES_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    total_zombies: _builtins.int
+    """Zombies in all."""
+    tools: _builtins.int
+    """Tools examined."""
+    samples: _builtins.int
+    """Recent requests whose right tool is known, from feedback or a successful call. Mining rests on them."""
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_finding_pb2.Finding]:
+        """The gravest first. Among equals, what touches most traffic comes first."""
+
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___CheckCount]:
+        """Every check that found something, with all that it found, in the same order."""
+
+    @_builtins.property
+    def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
+        """What the traffic supports, the best supported of each kind first."""
+
+    @_builtins.property
+    def zombies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Zombie]:
+        """Those that wait for a decision come first."""
+
+    def __init__(
+        self,
+        *,
+        findings: _abc.Iterable[_finding_pb2.Finding] | None = ...,
+        checks: _abc.Iterable[Global___CheckCount] | None = ...,
+        suggestions: _abc.Iterable[Global___Suggestion] | None = ...,
+        zombies: _abc.Iterable[Global___Zombie] | None = ...,
+        total_zombies: _builtins.int = ...,
+        tools: _builtins.int = ...,
+        samples: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks", b"checks", "findings", b"findings", "samples", b"samples", "suggestions", b"suggestions", "tools", b"tools", "total_zombies", b"total_zombies", "zombies", b"zombies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DoctorResponse: _TypeAlias = DoctorResponse  # noqa: Y015
+
+@_typing.final
+class CheckCount(_message.Message):
+    """How much one check found."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECK_FIELD_NUMBER: _builtins.int
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    check: _builtins.str
+    """As Finding.check."""
+    severity: _finding_pb2.Severity.ValueType
+    """The gravest that it found."""
+    count: _builtins.int
+    """Tools, or groups of tools."""
+    def __init__(
+        self,
+        *,
+        check: _builtins.str = ...,
+        severity: _finding_pb2.Severity.ValueType = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "count", b"count", "severity", b"severity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckCount: _TypeAlias = CheckCount  # noqa: Y015
+
+@_typing.final
+class Suggestion(_message.Message):
+    """A change that the traffic supports."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    PHRASE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    SUPPORT_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """For AcceptSuggestions. The same change always has the same id."""
+    kind: Global___SuggestionKind.ValueType
+    """What it changes."""
+    tool: _builtins.str
+    """Empty for TOP_K and MIN_SCORE."""
+    phrase: _builtins.str
+    """The keyword or the alias."""
+    value: _builtins.float
+    """The new `top_k`, `min_score`, or timeout in milliseconds."""
+    support: _builtins.int
+    """The requests or calls that it rests on."""
+    precision: _builtins.float
+    """0 to 1. For a phrase: of the requests that contain it, those that needed this tool. For a value: the requests or
+    calls that it would have served.
+    """
+    message: _builtins.str
+    """The change and its reason, in one sentence."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        kind: Global___SuggestionKind.ValueType = ...,
+        tool: _builtins.str = ...,
+        phrase: _builtins.str = ...,
+        value: _builtins.float = ...,
+        support: _builtins.int = ...,
+        precision: _builtins.float = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "kind", b"kind", "message", b"message", "phrase", b"phrase", "precision", b"precision", "support", b"support", "tool", b"tool", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Suggestion: _TypeAlias = Suggestion  # noqa: Y015
+
+@_typing.final
+class Zombie(_message.Message):
+    """A tool that nothing has called for a long time, by default 30 days."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    SERVICE_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    LAST_ACTIVE_TIME_FIELD_NUMBER: _builtins.int
+    WATCH_END_TIME_FIELD_NUMBER: _builtins.int
+    WANTED_TIME_FIELD_NUMBER: _builtins.int
+    tool: _builtins.str
+    """The tool."""
+    owner: _builtins.str
+    """Whom to ask."""
+    service: _builtins.str
+    """The principal that registered it, or "upstream:<name>"."""
+    stage: Global___ZombieStage.ValueType
+    """What comes next."""
+    @_builtins.property
+    def last_active_time(self) -> _timestamp_pb2.Timestamp:
+        """Unset if it was never called."""
+
+    @_builtins.property
+    def watch_end_time(self) -> _timestamp_pb2.Timestamp:
+        """Unset while it is enabled."""
+
+    @_builtins.property
+    def wanted_time(self) -> _timestamp_pb2.Timestamp:
+        """When a dispatch or a call last asked for it. Set only for WANTED."""
+
+    def __init__(
+        self,
+        *,
+        tool: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        service: _builtins.str = ...,
+        stage: Global___ZombieStage.ValueType = ...,
+        last_active_time: _timestamp_pb2.Timestamp | None = ...,
+        watch_end_time: _timestamp_pb2.Timestamp | None = ...,
+        wanted_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_active_time", b"last_active_time", "wanted_time", b"wanted_time", "watch_end_time", b"watch_end_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_active_time", b"last_active_time", "owner", b"owner", "service", b"service", "stage", b"stage", "tool", b"tool", "wanted_time", b"wanted_time", "watch_end_time", b"watch_end_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Zombie: _TypeAlias = Zombie  # noqa: Y015
+
+@_typing.final
+class AcceptSuggestionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Required. From Doctor, at most 1,000."""
+
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcceptSuggestionsRequest: _TypeAlias = AcceptSuggestionsRequest  # noqa: Y015
+
+@_typing.final
+class AcceptSuggestionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCEPTED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def accepted(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
+        """What is now in force."""
+
+    def __init__(
+        self,
+        *,
+        accepted: _abc.Iterable[Global___Suggestion] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcceptSuggestionsResponse: _TypeAlias = AcceptSuggestionsResponse  # noqa: Y015
+
+@_typing.final
+class DisableZombiesRequest(_message.Message):
+    """Set `tools` or `all`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    all: _builtins.bool
+    """Every IDLE zombie that the caller may operate."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These zombies."""
+
+    def __init__(
+        self,
+        *,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        all: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DisableZombiesRequest: _TypeAlias = DisableZombiesRequest  # noqa: Y015
+
+@_typing.final
+class DisableZombiesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What this call disabled."""
+
+    def __init__(
+        self,
+        *,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DisableZombiesResponse: _TypeAlias = DisableZombiesResponse  # noqa: Y015
+
+@_typing.final
+class DeleteZombiesRequest(_message.Message):
+    """Set `tools` or `all`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    all: _builtins.bool
+    """Every DELETABLE zombie."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These zombies."""
+
+    def __init__(
+        self,
+        *,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        all: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteZombiesRequest: _TypeAlias = DeleteZombiesRequest  # noqa: Y015
+
+@_typing.final
+class DeleteZombiesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What this call deleted."""
+
+    def __init__(
+        self,
+        *,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteZombiesResponse: _TypeAlias = DeleteZombiesResponse  # noqa: Y015

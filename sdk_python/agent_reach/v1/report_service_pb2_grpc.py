@@ -26,7 +26,9 @@ if _version_not_supported:
 
 
 class ReportServiceStub:
-    """Which tools are reached, and why others are not.
+    """Which tools are reached, why others are not, and what to change.
+
+    A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
     """
 
     def __init__(self, channel):
@@ -40,14 +42,68 @@ class ReportServiceStub:
                 request_serializer=agent__reach_dot_v1_dot_report__service__pb2.ReportRequest.SerializeToString,
                 response_deserializer=agent__reach_dot_v1_dot_report__service__pb2.ReportResponse.FromString,
                 _registered_method=True)
+        self.Doctor = channel.unary_unary(
+                '/agent_reach.v1.ReportService/Doctor',
+                request_serializer=agent__reach_dot_v1_dot_report__service__pb2.DoctorRequest.SerializeToString,
+                response_deserializer=agent__reach_dot_v1_dot_report__service__pb2.DoctorResponse.FromString,
+                _registered_method=True)
+        self.AcceptSuggestions = channel.unary_unary(
+                '/agent_reach.v1.ReportService/AcceptSuggestions',
+                request_serializer=agent__reach_dot_v1_dot_report__service__pb2.AcceptSuggestionsRequest.SerializeToString,
+                response_deserializer=agent__reach_dot_v1_dot_report__service__pb2.AcceptSuggestionsResponse.FromString,
+                _registered_method=True)
+        self.DisableZombies = channel.unary_unary(
+                '/agent_reach.v1.ReportService/DisableZombies',
+                request_serializer=agent__reach_dot_v1_dot_report__service__pb2.DisableZombiesRequest.SerializeToString,
+                response_deserializer=agent__reach_dot_v1_dot_report__service__pb2.DisableZombiesResponse.FromString,
+                _registered_method=True)
+        self.DeleteZombies = channel.unary_unary(
+                '/agent_reach.v1.ReportService/DeleteZombies',
+                request_serializer=agent__reach_dot_v1_dot_report__service__pb2.DeleteZombiesRequest.SerializeToString,
+                response_deserializer=agent__reach_dot_v1_dot_report__service__pb2.DeleteZombiesResponse.FromString,
+                _registered_method=True)
 
 
 class ReportServiceServicer:
-    """Which tools are reached, and why others are not.
+    """Which tools are reached, why others are not, and what to change.
+
+    A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
     """
 
     def Report(self, request, context):
-        """Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat.
+        """Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+        replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Doctor(self, request, context):
+        """Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AcceptSuggestions(self, request, context):
+        """Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+        after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DisableZombies(self, request, context):
+        """Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+        a zombie. Role: operator. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteZombies(self, request, context):
+        """Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+        tool is not DELETABLE. Role: admin.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -61,6 +117,26 @@ def add_ReportServiceServicer_to_server(servicer, server):
                     request_deserializer=agent__reach_dot_v1_dot_report__service__pb2.ReportRequest.FromString,
                     response_serializer=agent__reach_dot_v1_dot_report__service__pb2.ReportResponse.SerializeToString,
             ),
+            'Doctor': grpc.unary_unary_rpc_method_handler(
+                    servicer.Doctor,
+                    request_deserializer=agent__reach_dot_v1_dot_report__service__pb2.DoctorRequest.FromString,
+                    response_serializer=agent__reach_dot_v1_dot_report__service__pb2.DoctorResponse.SerializeToString,
+            ),
+            'AcceptSuggestions': grpc.unary_unary_rpc_method_handler(
+                    servicer.AcceptSuggestions,
+                    request_deserializer=agent__reach_dot_v1_dot_report__service__pb2.AcceptSuggestionsRequest.FromString,
+                    response_serializer=agent__reach_dot_v1_dot_report__service__pb2.AcceptSuggestionsResponse.SerializeToString,
+            ),
+            'DisableZombies': grpc.unary_unary_rpc_method_handler(
+                    servicer.DisableZombies,
+                    request_deserializer=agent__reach_dot_v1_dot_report__service__pb2.DisableZombiesRequest.FromString,
+                    response_serializer=agent__reach_dot_v1_dot_report__service__pb2.DisableZombiesResponse.SerializeToString,
+            ),
+            'DeleteZombies': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteZombies,
+                    request_deserializer=agent__reach_dot_v1_dot_report__service__pb2.DeleteZombiesRequest.FromString,
+                    response_serializer=agent__reach_dot_v1_dot_report__service__pb2.DeleteZombiesResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'agent_reach.v1.ReportService', rpc_method_handlers)
@@ -70,7 +146,9 @@ def add_ReportServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ReportService:
-    """Which tools are reached, and why others are not.
+    """Which tools are reached, why others are not, and what to change.
+
+    A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
     """
 
     @staticmethod
@@ -90,6 +168,114 @@ class ReportService:
             '/agent_reach.v1.ReportService/Report',
             agent__reach_dot_v1_dot_report__service__pb2.ReportRequest.SerializeToString,
             agent__reach_dot_v1_dot_report__service__pb2.ReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Doctor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agent_reach.v1.ReportService/Doctor',
+            agent__reach_dot_v1_dot_report__service__pb2.DoctorRequest.SerializeToString,
+            agent__reach_dot_v1_dot_report__service__pb2.DoctorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AcceptSuggestions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agent_reach.v1.ReportService/AcceptSuggestions',
+            agent__reach_dot_v1_dot_report__service__pb2.AcceptSuggestionsRequest.SerializeToString,
+            agent__reach_dot_v1_dot_report__service__pb2.AcceptSuggestionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DisableZombies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agent_reach.v1.ReportService/DisableZombies',
+            agent__reach_dot_v1_dot_report__service__pb2.DisableZombiesRequest.SerializeToString,
+            agent__reach_dot_v1_dot_report__service__pb2.DisableZombiesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteZombies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agent_reach.v1.ReportService/DeleteZombies',
+            agent__reach_dot_v1_dot_report__service__pb2.DeleteZombiesRequest.SerializeToString,
+            agent__reach_dot_v1_dot_report__service__pb2.DeleteZombiesResponse.FromString,
             options,
             channel_credentials,
             insecure,

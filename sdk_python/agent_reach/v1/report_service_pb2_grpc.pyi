@@ -27,25 +27,66 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ReportServiceStub:
-    """Which tools are reached, and why others are not."""
+    """Which tools are reached, why others are not, and what to change.
+
+    A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ReportServiceAsyncStub: ...
     Report: _grpc.UnaryUnaryMultiCallable[_report_service_pb2.ReportRequest, _report_service_pb2.ReportResponse]
-    """Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat."""
+    """Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+    replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
+    """
+    Doctor: _grpc.UnaryUnaryMultiCallable[_report_service_pb2.DoctorRequest, _report_service_pb2.DoctorResponse]
+    """Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat."""
+    AcceptSuggestions: _grpc.UnaryUnaryMultiCallable[_report_service_pb2.AcceptSuggestionsRequest, _report_service_pb2.AcceptSuggestionsResponse]
+    """Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+    after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+    """
+    DisableZombies: _grpc.UnaryUnaryMultiCallable[_report_service_pb2.DisableZombiesRequest, _report_service_pb2.DisableZombiesResponse]
+    """Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+    a zombie. Role: operator. Safe to repeat.
+    """
+    DeleteZombies: _grpc.UnaryUnaryMultiCallable[_report_service_pb2.DeleteZombiesRequest, _report_service_pb2.DeleteZombiesResponse]
+    """Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+    tool is not DELETABLE. Role: admin.
+    """
 
 @_typing.type_check_only
 class ReportServiceAsyncStub(ReportServiceStub):
-    """Which tools are reached, and why others are not."""
+    """Which tools are reached, why others are not, and what to change.
+
+    A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Report: _aio.UnaryUnaryMultiCallable[_report_service_pb2.ReportRequest, _report_service_pb2.ReportResponse]  # type: ignore[assignment]
-    """Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat."""
+    """Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+    replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
+    """
+    Doctor: _aio.UnaryUnaryMultiCallable[_report_service_pb2.DoctorRequest, _report_service_pb2.DoctorResponse]  # type: ignore[assignment]
+    """Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat."""
+    AcceptSuggestions: _aio.UnaryUnaryMultiCallable[_report_service_pb2.AcceptSuggestionsRequest, _report_service_pb2.AcceptSuggestionsResponse]  # type: ignore[assignment]
+    """Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+    after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+    """
+    DisableZombies: _aio.UnaryUnaryMultiCallable[_report_service_pb2.DisableZombiesRequest, _report_service_pb2.DisableZombiesResponse]  # type: ignore[assignment]
+    """Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+    a zombie. Role: operator. Safe to repeat.
+    """
+    DeleteZombies: _aio.UnaryUnaryMultiCallable[_report_service_pb2.DeleteZombiesRequest, _report_service_pb2.DeleteZombiesResponse]  # type: ignore[assignment]
+    """Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+    tool is not DELETABLE. Role: admin.
+    """
 
 class ReportServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Which tools are reached, and why others are not."""
+    """Which tools are reached, why others are not, and what to change.
+
+    A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
+    """
 
     @_abc_1.abstractmethod
     def Report(
@@ -53,6 +94,46 @@ class ReportServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _report_service_pb2.ReportRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_report_service_pb2.ReportResponse, _abc.Awaitable[_report_service_pb2.ReportResponse]]:
-        """Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat."""
+        """Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+        replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
+        """
+
+    @_abc_1.abstractmethod
+    def Doctor(
+        self,
+        request: _report_service_pb2.DoctorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_report_service_pb2.DoctorResponse, _abc.Awaitable[_report_service_pb2.DoctorResponse]]:
+        """Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def AcceptSuggestions(
+        self,
+        request: _report_service_pb2.AcceptSuggestionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_report_service_pb2.AcceptSuggestionsResponse, _abc.Awaitable[_report_service_pb2.AcceptSuggestionsResponse]]:
+        """Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+        after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+        """
+
+    @_abc_1.abstractmethod
+    def DisableZombies(
+        self,
+        request: _report_service_pb2.DisableZombiesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_report_service_pb2.DisableZombiesResponse, _abc.Awaitable[_report_service_pb2.DisableZombiesResponse]]:
+        """Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+        a zombie. Role: operator. Safe to repeat.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteZombies(
+        self,
+        request: _report_service_pb2.DeleteZombiesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_report_service_pb2.DeleteZombiesResponse, _abc.Awaitable[_report_service_pb2.DeleteZombiesResponse]]:
+        """Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+        tool is not DELETABLE. Role: admin.
+        """
 
 def add_ReportServiceServicer_to_server(servicer: ReportServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
