@@ -1,0 +1,192 @@
+"""An HTTP API or MCP server whose tools are in the catalogue. No secret stands here, only references to them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from reach_server.settings.section import Section
+
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
+REFERENCE = re.compile(r"(?P<before>[\w .=-]*?[ =])?(?:env:(?P<env>[A-Za-z_]\w*)|file:(?!//)(?P<file>.+))")
+"""A value of the server's environment or files, after an optional plain word: "env:TOKEN", "Bot file:/run/token"."""
+SECRET_NAME = re.compile(
+    r"authorization|cookie|secret|passw|(^|[-_]|api|app|access|auth)(key|token)$|^(x-)?auth$", re.IGNORECASE
+)
+TRANSPORT_HEADERS = frozenset(
+    {"host", "content-length", "transfer-encoding", "connection", "keep-alive", "upgrade", "te", "trailer", "expect"}
+)
+
+
+def _reference(text: str) -> str:
+    if not REFERENCE.fullmatch(text):
+        raise ValueError("write env:VARIABLE or file:PATH in place of the secret itself")
+    return text
+
+
+def check_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s{}]", text) or parts.port == 0:
+        raise ValueError("expected an address such as https://api.example.com/v1")
+    if "@" in parts.netloc:
+        raise ValueError("an address may not hold a password; use auth.basic")
+    if "?" in text or "#" in text:
+        raise ValueError("an address may not hold a query or fragment; put fixed parameters under `query`")
+    return text
+
+
+def _header(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or name.lower() in TRANSPORT_HEADERS:
+        raise ValueError(f"{name!r} is not a header that can be set")
+    return name
+
+
+def _codes(value: Any) -> Any:
+    """Codes are compared as text, since one API may send both 0 and "0"."""
+    codes = value if isinstance(value, list | tuple) else [value]
+    return ["null" if code is None else str(code).lower() if isinstance(code, bool) else code for code in codes]
+
+
+Secret = Annotated[str, AfterValidator(_reference)]
+Url = Annotated[str, AfterValidator(lambda text: text if REFERENCE.fullmatch(text) else check_url(text))]
+Header = Annotated[str, AfterValidator(_header)]
+Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
+
+
+class Basic(Section):
+    username: str
+    password: Secret | None = None
+
+
+class OAuth(Section):
+    """The client credentials grant."""
+
+    token_url: Url
+    client_id: str
+    client_secret: Secret
+    scopes: tuple[str, ...] = ()
+    audience: str | None = None
+    send_secret_in: Literal["header", "body"] = "header"
+
+
+class UserToken(Section):
+    """Where Execute's `user_token` goes. A call without one is refused, so it never runs with the server's rights."""
+
+    header: Header = "Authorization"
+    scheme: str = Field("Bearer", pattern=r"^[\w-]*$")
+
+
+class Auth(Section):
+    bearer: Secret | None = None
+    basic: Basic | None = None
+    oauth: OAuth | None = None
+    user_token: UserToken | None = None
+    signer: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+
+    @model_validator(mode="after")
+    def _one_authorization(self) -> Self:
+        if sum(way is not None for way in (self.bearer, self.basic, self.oauth)) > 1:
+            raise ValueError("give only one of bearer, basic and oauth")
+        return self
+
+
+class UpstreamTls(Section):
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+
+class Envelope(Section):
+    """How a reply's body says what happened. Fields are dotted paths; in a code, `*` stands for any characters."""
+
+    code: str = "code"
+    success: Codes = Field(("0",), min_length=1)
+    errors: Codes | None = None
+    """Business errors. Unset: every code in no other list. If set, a code in no list is unknown."""
+    unknown: Codes = ()
+    unauthorized: Codes = ()
+    busy: Codes = ()
+    message: str | None = None
+    """Unset: the first of the usual names."""
+    result: str = "data"
+    """Empty: the whole body."""
+
+
+class Idempotency(Section):
+    header: Header | None = None
+    field: str | None = Field(None, min_length=1)
+    """A dotted path in the body."""
+    query: str | None = None
+
+    @property
+    def header_name(self) -> str | None:
+        return self.header or (None if self.field or self.query else "Idempotency-Key")
+
+
+class UpstreamSettings(Section):
+    kind: Literal["http", "mcp"] = "http"
+    url: Url | None = None
+    command: str | None = None
+    args: tuple[Text, ...] = ()
+    env: dict[str, Text] = Field(default_factory=dict)
+    cwd: str | None = None
+
+    headers: dict[Header, Text] = Field(default_factory=dict)
+    query: dict[str, Text] = Field(default_factory=dict)
+    auth: Auth = Field(default_factory=Auth)
+    tls: UpstreamTls = Field(default_factory=UpstreamTls)
+    proxy: Url | None = None
+
+    envelope: Envelope | None = None
+    idempotency: Idempotency = Field(default_factory=Idempotency)
+    health_url: str | None = None
+    """A path under `url`, or a whole address. Credentials go only to `url`'s own host."""
+
+    # What its tools are given when they are imported.
+    prefix: str | None = Field(None, pattern=r"^[A-Za-z0-9_.-]{0,64}$")
+    domain: str = ""
+    owner: str = ""
+    timeout_ms: int | None = Field(None, gt=0, le=600_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_is_mcp(cls, data: Any) -> Any:
+        return {"kind": "mcp", **data} if isinstance(data, dict) and data.get("command") else data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("give either url or, for an MCP server that is started here, command")
+        if self.command and self.kind != "mcp":
+            raise ValueError("only an upstream of kind mcp has a command")
+        if not self.command and (self.args or self.env or self.cwd):
+            raise ValueError("args, env and cwd need a command")
+        if self.kind == "mcp" and (self.envelope or self.health_url):
+            raise ValueError("envelope and health_url are for an upstream of kind http")
+        if self.health_url and not self.health_url.startswith("/"):
+            check_url(self.health_url.partition("?")[0])
+        for place, values in (("headers", self.headers), ("query", self.query)):
+            for name, value in values.items():
+                if SECRET_NAME.search(name) and not REFERENCE.fullmatch(value):
+                    raise ValueError(f"{place}.{name} looks like a secret: write env:VARIABLE or file:PATH")
+        return self
+
+    @property
+    def runs_code(self) -> bool:
+        """Such an upstream is accepted only from the server's own configuration."""
+        return bool(self.command or self.auth.signer)
+
+    def tool_name(self, upstream: str, name: str) -> str:
+        return (f"{upstream}_" if self.prefix is None else self.prefix) + name
+
+    def plain(self) -> dict[str, Any]:
+        """What differs from the defaults, as a file holds it."""
+        return self.model_dump(mode="json", exclude_defaults=True)
