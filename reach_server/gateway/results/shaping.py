@@ -1,0 +1,131 @@
+"""Shape a result for its caller, and keep the pages that did not fit."""
+
+import asyncio
+import hashlib
+import re
+from dataclasses import dataclass
+
+import msgspec
+
+from agent_reach.v1.tool_pb2 import ResultView
+from reach_server import jsontext
+from reach_server.errors import NotFound, StoreUnavailable
+from reach_server.gateway.results import pages
+from reach_server.gateway.results.view import VERBATIM, arrange, render
+from reach_server.store.store import Script, Store
+
+LEAST_BUDGET = 256
+KEPT_MS = 15 * 60 * 1000
+MOST_KEPT_BYTES = 128 * 2**20
+_ON_LOOP = 16 * 1024
+# The stored pages, where the next one starts, the budget that they were cut to, and the call's own budget.
+_HANDLE = re.compile(r"([0-9a-f]{16})-([0-9]{1,9})-([0-9]{3,10})-([0-9]{3,10})")
+
+# Returns the keys of the oldest results, which must go to keep the total within its bound.
+_KEEP = Script("""
+local entry = #ARGV[1] .. ' ' .. KEYS[1]
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+local total = tonumber(redis.call('GET', KEYS[3]) or 0) + #ARGV[1] * redis.call('ZADD', KEYS[2], now + ARGV[2], entry)
+local evicted = {}
+while true do
+  local oldest = redis.call('ZRANGE', KEYS[2], 0, 0, 'WITHSCORES')
+  local live = tonumber(oldest[2]) > now
+  if oldest[1] == entry or (live and total <= tonumber(ARGV[3])) then break end
+  local size, key = string.match(oldest[1], '(%d+) (.*)')
+  redis.call('ZREM', KEYS[2], oldest[1])
+  total = total - size
+  if live then evicted[#evicted + 1] = key end
+end
+redis.call('PEXPIRE', KEYS[2], ARGV[2])
+redis.call('SET', KEYS[3], total, 'PX', ARGV[2])
+return evicted
+""")
+
+
+@dataclass(frozen=True, slots=True)
+class Shaped:
+    result_json: str
+    message: str = ""
+    handle: str = ""
+    truncated: bool = False
+    """More is left, even if it could not be kept and so has no handle."""
+
+
+class _Note(msgspec.Struct):
+    left_out: str = ""
+
+
+class Results:
+    def __init__(self, store: Store, most_kept_bytes: int = MOST_KEPT_BYTES) -> None:
+        self._store, self._most_kept = store, most_kept_bytes
+
+    async def shape(self, result_json: str, view: ResultView, budget: int, owner: str) -> Shaped:
+        """Never fails for want of Redis: the call has run, and its caller must hear so."""
+        budget = max(budget, LEAST_BUDGET)
+        viewed = view.hidden_fields or view.key_fields or view.template
+        size = len(result_json) if result_json.isascii() else len(result_json.encode())
+        if not result_json or (size <= budget and not viewed):
+            return Shaped(result_json)
+        if size <= _ON_LOOP:
+            cut, text = _prepare(result_json, view, budget)
+        else:
+            cut, text = await asyncio.to_thread(_prepare, result_json, view, budget)
+        if len(cut) == 1:
+            return Shaped(cut[0].decode(), text)
+        return _page(cut[0], await self._keep(cut, owner, budget, budget), text)
+
+    async def fetch(self, handle: str, owner: str, budget: int = 0) -> Shaped:
+        """Reads one page from Redis, or all that are left when the budget changes."""
+        gone = NotFound("this result handle is unknown or has expired; results are kept for 15 minutes")
+        if not (parts := _HANDLE.fullmatch(handle)):
+            raise gone
+        name, (at, cut_to, usual) = parts[1], map(int, parts.groups()[1:])
+        budget = max(budget or usual, LEAST_BUDGET)
+        end = at + cut_to + 2 if budget == cut_to else -1
+        data = await self._store.call("GETRANGE", self._key(name, owner), at, end)
+        page, ended, rest = data[1:].partition(b"\n")
+        if not data.startswith(b"\n") or not ended:
+            raise gone
+        if budget == cut_to:
+            return _page(page, f"{name}-{at + 1 + len(page)}-{cut_to}-{usual}" if rest else "")
+        cut = await asyncio.to_thread(pages.resplit, data[1:-1].split(b"\n"), budget)
+        following = await self._keep(cut, owner, budget, usual) if cut[1:] else ""
+        if cut[1:] and not following:
+            raise StoreUnavailable("Redis has no room for pages of another size; fetch again without a budget")
+        return _page(cut[0], following)
+
+    async def _keep(self, cut: list[bytes], owner: str, budget: int, usual: int) -> str:
+        """Named by content, so a replay or a repeated fetch stores nothing more."""
+        data = b"\n".join([b"", *cut[1:], b""])
+        if self._store.shedding or len(data) > self._most_kept:
+            return ""
+        name = hashlib.sha256(data).hexdigest()[:16]
+        keys = [self._key(name, owner), self._store.key("results", "ages"), self._store.key("results", "bytes")]
+        try:
+            evicted = await self._store.run(_KEEP, keys, [data, KEPT_MS, self._most_kept])
+        except StoreUnavailable:
+            return ""
+        if evicted:
+            self._store.post("UNLINK", *evicted)
+        return f"{name}-0-{budget}-{usual}"
+
+    def _key(self, name: str, owner: str) -> str:
+        return self._store.key("result", jsontext.digest(owner, name))
+
+
+def _prepare(result_json: str, view: ResultView, budget: int) -> tuple[list[bytes], str]:
+    try:
+        value = arrange(VERBATIM.decode(result_json), view.key_fields, view.hidden_fields)
+        data, text = msgspec.json.encode(value), render(view.template, value, budget)
+    except (msgspec.DecodeError, RecursionError):
+        return [b"null"], "The tool ran, but its result cannot be shown: it is not valid JSON, or is nested too deeply."
+    return [data] if len(data) <= budget else pages.split(data, budget, view.key_fields), text
+
+
+def _page(page: bytes, handle: str, text: str = "") -> Shaped:
+    if not (left_out := msgspec.json.decode(page, type=_Note).left_out):
+        return Shaped(page.decode(), "This is the last page of the result.")
+    how = f'For the next page, fetch the result handle "{handle}".' if handle else "The rest could not be kept."
+    return Shaped(
+        page.decode(), f"{text}\nThe result was cut to fit. Left out: {left_out}. {how}".lstrip(), handle, True
+    )

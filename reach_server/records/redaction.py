@@ -1,0 +1,112 @@
+"""What records keep of arguments, results and messages: no secrets, and little bulk."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+REDACTED = "[redacted]"
+
+_SECRET_NAMES = (
+    "pass(?:word|wd|phrase|code)|pwd|secret|token|credentials?|authorization|cookie|"
+    "(?:api|access|private|secret|signing)[_ -]?key|card[_ -]?(?:number|no)|cvv|cvc|密码|口令|密钥|令牌|验证码"
+)
+# A name that ends so holds a secret. `max_tokens`, `token_count` and `page_token` do not.
+_SECRET_NAME = re.compile(rf"(?<!page)(?<!page[_-])(?:{_SECRET_NAMES})(?:[_-]?(?:hash|value|confirm(?:ation)?|\d))?$")
+_SECRET_TEXT = re.compile(
+    rf"""((?i:{_SECRET_NAMES})\\?["']?\s{{0,3}}[:=：]\s{{0,3}})"""
+    r"""(?:"[^"]*"?|'[^']*'?|(?i:bearer\s+|basic\s+)?[^\s,;&，。]+)"""
+    r"|(\b[Bb]earer\s)[\w.~+/=-]{12,}"
+    r"|(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)"
+    r"|\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-|AKIA|AIza|reach_(?=[\w-]{32}))[\w-]{16,}"
+    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+"
+    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*"
+)
+# Lower-case text that holds none of these needs no closer look. An escape could hide any of them.
+_SIGNS = re.compile(
+    r"pass|pwd|secret|token|credential|authorization|cookie|key|card|cv[vc]|密|令|验证码|bearer|@|sk-|k_live_|gh[pousr]_"
+    r"|github_pat|xox|akia|aiza|reach_|eyj|\\u"
+)
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_SHORT = 72
+_MOST_DEPTH = 24
+_encode = msgspec.json.encode
+
+
+def redact_text(text: str, most: int) -> str:
+    # The margin lets a secret that straddles the cut be recognised.
+    kept = text[: most + 256]
+    if _SIGNS.search(kept.lower()):
+        kept = _SECRET_TEXT.sub(lambda match: (match[1] or match[2] or match[3] or "") + REDACTED, kept)
+    return kept if len(kept) <= most and len(text) <= most + 256 else kept[: most - 1] + "…"
+
+
+def redact_json(text: str, sensitive_fields: Sequence[str], most: int) -> str:
+    """Valid JSON of about `most` characters. Long values give way first, so that ids stay searchable."""
+    if not text:
+        return text
+    marked = tuple(field.lower() for field in sensitive_fields)
+    try:
+        raw = msgspec.json.decode(text, type=msgspec.Raw)
+        if len(text) <= most and _harmless(text, marked):
+            return text
+        return _redact(bytes(raw), "", marked, most, 0).decode()
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        # Where a marked field's value lies in broken JSON cannot be told.
+        return _encode(REDACTED if marked else redact_text(text.encode(errors="replace").decode(), most)).decode()
+
+
+def _harmless(text: str, marked: tuple[str, ...]) -> bool:
+    text = text.lower()
+    return not _SIGNS.search(text) and not any(field.rpartition(".")[2] in text for field in marked)
+
+
+def _redact(data: bytes, path: str, marked: tuple[str, ...], room: int, depth: int) -> bytes:
+    if len(data) <= max(room, _SHORT) and _harmless(data.decode(), marked):
+        return data
+    if depth > _MOST_DEPTH:
+        return '"…"'.encode()
+    if data.startswith(b"{"):
+        return _redact_fields(_FIELDS.decode(data), path, marked, room, depth + 1)
+    if data.startswith(b"["):
+        items, parts = _ITEMS.decode(data), []
+        for item in items:
+            if room <= 0:
+                parts.append(_encode(f"… {len(items) - len(parts)} more"))
+                break
+            parts.append(_redact(bytes(item), path, marked, room, depth + 1))
+            room -= len(parts[-1]) + 1
+        return b"[%b]" % b",".join(parts)
+    text = msgspec.json.decode(data) if data.startswith(b'"') else data.decode()
+    if text.lstrip().startswith(("{", "[")):  # JSON sent as text.
+        try:
+            inner = bytes(msgspec.json.decode(text, type=msgspec.Raw))
+            return _encode(_redact(inner, path, marked, room, depth + 1).decode())
+        except msgspec.DecodeError:
+            if any(field.rpartition(".")[2] in text.lower() for field in marked):
+                return _encode(REDACTED)
+    return _encode(redact_text(text, max(room, _SHORT)))
+
+
+def _redact_fields(fields: dict[str, msgspec.Raw], path: str, marked: tuple[str, ...], room: int, depth: int) -> bytes:
+    kept: dict[str, bytes] = {}
+    for name in sorted(fields, key=lambda name: len(fields[name])):
+        if room <= 0:
+            break
+        inner = f"{path}.{name.lower()}"
+        if _is_secret(inner[-200:], marked):
+            kept[name] = _encode(REDACTED)
+        else:
+            kept[name] = _redact(bytes(fields[name]), inner, marked, room // (len(fields) - len(kept)), depth)
+        room -= len(kept[name]) + min(len(name), _SHORT) + 4
+    parts = [_encode(redact_text(name, _SHORT)) + b":" + kept[name] for name in fields if name in kept]
+    if len(kept) < len(fields):
+        parts.append(f'"…":"{len(fields) - len(kept)} more"'.encode())
+    return b"{%b}" % b",".join(parts)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_secret(path: str, marked: tuple[str, ...]) -> bool:
+    return bool(_SECRET_NAME.search(path)) or any(path.endswith("." + field) for field in marked)
