@@ -11,11 +11,14 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
+from agent_reach.v1.key_service_pb2 import ROLE_OPERATOR, ROLE_VIEWER
 from reach_server.api.http.guard import Guard
 from reach_server.api.http.listener import listening
+from reach_server.api.http.mcp_endpoint import McpEndpoint
 from reach_server.api.http.replies import error_reply, json_reply
-from reach_server.api.http.rpcs import Rpcs
-from reach_server.errors import InvalidRequest, NotFound, ReachError
+from reach_server.api.http.rpcs import Rpcs, authenticate
+from reach_server.errors import InvalidRequest, NotFound, ReachError, RoleMissing
+from reach_server.insight.metrics import CONTENT_TYPE
 from reach_server.service.service import Service
 from reach_server.settings import Settings
 
@@ -28,8 +31,11 @@ class HttpDoor:
         self._settings = settings
         self._service = service
         self._stack = contextlib.AsyncExitStack()
+        self._mcp = McpEndpoint(service)
         self.routes: list[BaseRoute] = [
             *Rpcs(service).routes,
+            Route("/mcp", self._mcp, methods=["GET", "POST", "DELETE"]),
+            Route("/metrics", self._metrics),
             Route("/healthz", self._alive),
             Route("/readyz", self._ready),
         ]
@@ -37,7 +43,9 @@ class HttpDoor:
     async def __aenter__(self) -> Self:
         if listen := self._settings.http.listen:
             async with contextlib.AsyncExitStack() as stack:
+                stack.push_async_callback(self._mcp.close)
                 self.url = await stack.enter_async_context(listening(self._app(), listen, self._settings))
+                stack.callback(self._mcp.closing.set)
                 self._stack = stack.pop_all()
         return self
 
@@ -50,6 +58,12 @@ class HttpDoor:
         if origins := self._settings.http.allowed_origins:
             app = CORSMiddleware(app, origins, ["*"], ["*"], expose_headers=["mcp-session-id"])
         return Guard(app, self._settings.http)
+
+    async def _metrics(self, request: Request) -> Response:
+        caller = await authenticate(self._service, request)
+        if caller.domains(ROLE_VIEWER, ROLE_OPERATOR) is not None:
+            raise RoleMissing("metrics need a key with the role viewer or operator in all domains")
+        return Response(self._service.parts.insight.metrics.render(), media_type=CONTENT_TYPE)
 
     async def _alive(self, _: Request) -> Response:
         return json_reply({"alive": True})
