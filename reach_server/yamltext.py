@@ -4,7 +4,6 @@ Values are built from libyaml's events. PyYAML's own loader reads `no` as false 
 win in silence, recurses without bound, and is several times slower.
 """
 
-import contextlib
 import math
 import re
 import unicodedata
@@ -36,6 +35,7 @@ _FLAGS = (
     "writeOnly",
     "explode",
 )
+_WIDE_WORD = re.compile(r"(?=.*[０-９Ａ-Ｚａ-ｚ])[！-～_.:/-]+")
 _WIDE_SYNTAX = re.compile(r"[：\u3000\xa0]")
 _LINE = re.compile(r"([ \u3000\xa0]*(?:-[ \u3000\xa0]+)*)(?:([\w$./{}-]+)(：|:(?=\s|$))\s*|(\S.*?:(?=\s|$))\s*)?(.*)")
 _PROSE = ("description", "summary", "title", "template", "query", "example", "default")
@@ -120,9 +120,8 @@ def _build(text: str, rows: bool) -> list[tuple[int, Any]]:
             anchors[event.anchor] = value, written, size - before
         if stack:
             _add(stack[-1], value, written, event)
-        if rows and len(stack) == 1 and isinstance(stack[0].value, list):
-            found.append((event.start_mark.line + 1, value))
-        elif not stack and value is not None and not (rows and isinstance(value, list)):
+        is_item = rows and len(stack) == 1 and isinstance(stack[0].value, list)
+        if value is not None and (is_item or not (stack or (rows and isinstance(value, list)))):
             found.append((event.start_mark.line + 1, value))
     return found
 
@@ -142,11 +141,11 @@ def _copy(value: Any, depth: int, event: Any) -> Any:
 
 def _scalar(text: str) -> Any:
     """Only JSON's own spellings are numbers or booleans: `no`, `007`, `1:30` and dates stay text."""
-    plain = text if text.isascii() or len(text) > 40 or min(text) < "\uff00" else unicodedata.normalize("NFKC", text)
+    plain = text if text.isascii() or not _WIDE_WORD.fullmatch(text) else unicodedata.normalize("NFKC", text)
     if plain in _WORDS:
         return _WORDS[plain]
     if not (number := _NUMBER.fullmatch(plain)):
-        return text
+        return plain
     if not number[1]:
         return int(plain)
     return float(plain) if math.isfinite(float(plain)) else text
@@ -200,8 +199,7 @@ def _follow_schema(schema: dict[str, Any], key: str, written: Any) -> None:
         return
     for at, text in written.items():
         if holder is schema and (key in _FLAGS or kinds == ["boolean"]):
-            with contextlib.suppress(KeyError):
-                holder[at] = SWITCHES[text.lower()]
+            holder[at] = SWITCHES.get(text.lower(), holder[at])
         elif key == "required" or (kinds == ["string"] and holder[at] is not None):
             holder[at] = text
 

@@ -19,14 +19,14 @@ _SECRET_TEXT = re.compile(
     r"""(?:"[^"]*"?|'[^']*'?|(?i:bearer\s+|basic\s+)?[^\s,;&，。]+)"""
     r"|(\b[Bb]earer\s)[\w.~+/=-]{12,}"
     r"|(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)"
-    r"|\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-|AKIA|AIza|reach_(?=[\w-]{32}))[\w-]{16,}"
+    r"|\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-|AKIA|AIza|rk_(?=[0-9a-f]{12}_))[\w-]{16,}"
     r"|(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+"
     r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*"
 )
 # Lower-case text that holds none of these needs no closer look. An escape could hide any of them.
 _SIGNS = re.compile(
     r"pass|pwd|secret|token|credential|authorization|cookie|key|card|cv[vc]|密|令|验证码|bearer|@|sk-|k_live_|gh[pousr]_"
-    r"|github_pat|xox|akia|aiza|reach_|eyj|\\u"
+    r"|github_pat|xox|akia|aiza|rk_|eyj|\\u"
 )
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])

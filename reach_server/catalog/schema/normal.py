@@ -1,6 +1,7 @@
 """What Register does with a schema: bound its cost, read older dialects, and refuse what is wrong."""
 
 import re
+import unicodedata
 from typing import Any, NoReturn
 
 import jsonschema_rs
@@ -21,6 +22,7 @@ MOST_PATTERNS, MOST_LARGE_PATTERNS, MOST_PATTERN_LENGTH = 500, 8, 4096
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _OTHER_TYPE_NAMES = {"str": "string", "int": "integer", "float": "number", "dict": "object", "list": "array"}
+_COUNTS = {end + what for end in ("min", "max") for what in ("Items", "Length", "Properties")}
 _OUTSIDE_UNION = ("title", "description", "default", "$schema", "$id", "$defs", "definitions")
 
 
@@ -149,6 +151,9 @@ def _modernize(node: Node, path: Path, tuples: bool) -> None:
         declared = node["type"]
         kinds = [_type(kind, path) for kind in (declared if isinstance(declared, list) else [declared])]
         node["type"] = list(dict.fromkeys(kinds)) if isinstance(declared, list) else kinds[0]
+    for keyword in node.keys() & _COUNTS:  # Gemini's API writes them as text.
+        if isinstance(count := node[keyword], str) and count.isdecimal() and len(count) < 20:
+            node[keyword] = int(count)
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)
@@ -165,7 +170,7 @@ def _modernize(node: Node, path: Path, tuples: bool) -> None:
 
 def _type(kind: Any, path: Path) -> str:
     """Gemini writes types in capitals, and YAML reads a bare `null` as no value."""
-    name = "null" if kind is None else str(kind).lower()
+    name = "null" if kind is None else unicodedata.normalize("NFKC", str(kind)).strip().lower()
     if name not in _TYPES:
         meant = _OTHER_TYPE_NAMES.get(name)
         _refuse(

@@ -199,8 +199,9 @@ def _tidy(node: Node) -> Node:
             return _tidy(_both(node, branches[0]))
         elif branches:
             node["anyOf"] = [_tidy(part) for part in branches]
-    if "type" not in node and len(seen := {_VALUE_TYPES.get(type(value)) for value in node.get("enum", ())}) == 1:
-        node |= {"type": kind for kind in seen if kind}
+    seen = {_VALUE_TYPES.get(type(value)) for value in node.get("enum", ())}
+    if len(seen) == 1 and None not in seen:
+        node.setdefault("type", *seen)
     if "properties" in node or "required" in node:
         named = node.get("properties", {})
         named = named | {name: {} for name in node.get("required", ()) if name not in named}
