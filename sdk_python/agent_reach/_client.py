@@ -1,0 +1,346 @@
+"""The client. Each call is written once, here; `Reach` runs the same code without an event loop."""
+
+import asyncio
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar, overload
+
+from google.protobuf.message import Message
+
+from agent_reach._context import UserLike, user_message
+from agent_reach._endpoints import Endpoints, FilePath
+from agent_reach._errors import InvalidRequest, Unavailable
+from agent_reach._execute import execute
+from agent_reach._hosting import Hosting, stop_signals
+from agent_reach._registration import register
+from agent_reach._replies import Dispatch, Execution, Record, record
+from agent_reach._requests import build, build_fast, json_text, recent_history
+from agent_reach._transport import Transport
+from agent_reach.plain import PlainError, from_plain
+from agent_reach.v1 import catalog_service_pb2 as catalog
+from agent_reach.v1 import confirmation_service_pb2 as confirmations
+from agent_reach.v1 import dispatch_service_pb2 as dispatches
+from agent_reach.v1 import gateway_service_pb2 as gateway
+from agent_reach.v1.report_service_pb2 import ReportRequest
+from agent_reach.v1.tool_pb2 import SECURITY_LEVEL_READONLY, ToolDefinition
+
+log = logging.getLogger("agent_reach")
+
+F = TypeVar("F", bound=Callable[..., Any])
+Definition = Mapping[str, Any] | ToolDefinition
+
+
+class Client:
+    """What `Reach` and `AsyncReach` have in common. Nothing connects until the first call.
+
+    Args:
+        address: `host:port`, or several joined by commas. `grpcs://` in front means TLS. Default: REACH_ADDRESS,
+            else the local server.
+        api_key: Default: REACH_API_KEY, else the local server's admin key, which no other address is ever sent.
+        tls: Use TLS with the public authorities. Any of the three files implies it.
+        ca_file: A private authority's certificate. Default: REACH_CA_FILE.
+        cert_file: This client's certificate. Default: REACH_CERT_FILE.
+        key_file: Its private key. Default: REACH_KEY_FILE.
+        timeout: Seconds allowed for a call that has no default of its own.
+        max_concurrency: Calls that this process's tools run at once.
+        max_queued: Calls that may wait beyond those.
+        drain_timeout: Seconds that stopping waits for running calls.
+    """
+
+    _transport_kind = Transport
+
+    def __init__(
+        self,
+        address: str | None = None,
+        api_key: str | None = None,
+        *,
+        tls: bool = False,
+        ca_file: FilePath | None = None,
+        cert_file: FilePath | None = None,
+        key_file: FilePath | None = None,
+        timeout: float = 60.0,
+        max_concurrency: int = 64,
+        max_queued: int = 1024,
+        drain_timeout: float = 30.0,
+    ) -> None:
+        endpoints = Endpoints(address, api_key, tls, ca_file, cert_file, key_file)
+        self._transport = self._transport_kind(endpoints)
+        self._hosting = Hosting(endpoints, max_concurrency, max_queued, drain_timeout)
+        self._timeout = timeout
+
+    @overload
+    def tool(self, function: F, /, **fields: Any) -> F: ...
+    @overload
+    def tool(self, /, **fields: Any) -> Callable[[F], F]: ...
+    def tool(self, function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
+        """Declare a function, sync or async, as a tool. It stays an ordinary function.
+
+        Its name, docstring and type hints give `name`, `description` and `schema`. The keywords set those, or any
+        other field of a definition in its plain form: `security_level="write"`, `timeout_ms=3000`, `aliases=[...]`.
+        """
+        if "schema" in fields:
+            fields["parameters"] = fields.pop("schema")
+
+        def declare(function: F) -> F:
+            if not callable(function):
+                raise InvalidRequest(f"a tool must be a function; for a name, write tool(name={function!r:.80})")
+            self._hosting.declare(function, fields)
+            return function
+
+        return declare if function is None else declare(function)
+
+    def _fallback(self, tools: Iterable[Definition | str], error: Unavailable) -> Dispatch:
+        # No server knows this id, so one that comes back holds any write made under it.
+        response = dispatches.DispatchResponse(dispatch_id="fallback", message="The tool catalogue is unreachable.")
+        for tool in tools:
+            if isinstance(tool, str):
+                declared = self._hosting.functions.get(tool)
+                tool = declared.definition if declared else ToolDefinition(name=tool)
+            definition = tool if isinstance(tool, ToolDefinition) else build(ToolDefinition, **tool)
+            response.candidates.add(
+                name=definition.name,
+                exported_name=definition.name,
+                description=definition.description,
+                parameters_json=definition.parameters_json,
+                security_level=definition.security_level,
+                needs_confirmation=definition.security_level != SECURITY_LEVEL_READONLY,
+                reason="fallback tool",
+            )
+        log.warning("Dispatch fell back to %d tool(s): %s", len(response.candidates), error)
+        return Dispatch(response, degraded=True)
+
+    async def _ask(self, request: Message) -> Any:
+        return await self._transport.call(request, self._timeout)
+
+
+class AsyncReach(Client):
+    """The client for asyncio. Async tools run on the loop that starts it, plain ones on threads."""
+
+    async def rpc(self, request: Message, *, timeout: float | None = None) -> Any:
+        """Make any unary RPC, given its request from `agent_reach.v1`. It is delivered at most once."""
+        return await self._transport.call(request, timeout or self._timeout, repeatable=False)
+
+    async def register(self, tools: Iterable[Definition]) -> list[Record]:
+        """Add or update definitions without hosting them. A bad one is refused on its own.
+
+        Returns one record a tool, in order: `.name`, `.outcome`, `.version`, `.error`, `.warnings`.
+        """
+        parsed = [_definition(tool) for tool in ([tools] if isinstance(tools, Mapping) else tools)]
+        valid = [item for item in parsed if isinstance(item, ToolDefinition)]
+        answers = iter(await register(self._transport, valid, resume=False))
+        results = [record(next(answers) if isinstance(item, ToolDefinition) else item) for item in parsed]
+        if refused := [item for item in results if item.error]:
+            log.warning("%d tool(s) refused; the first is %r: %s", len(refused), refused[0].name, refused[0].error)
+        return results
+
+    async def dispatch(
+        self,
+        query: str,
+        *,
+        session_id: str | None = None,
+        history: Iterable[Any] | None = None,
+        user: UserLike = None,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        domains: Sequence[str] | None = None,
+        max_bytes: int | None = None,
+        choose: bool | None = None,
+        explain: bool = False,
+        time_zone: str | None = None,
+        fallback_tools: Iterable[Definition | str] | None = None,
+        timeout: float = 10.0,
+    ) -> Dispatch:
+        """Find the few tools that fit what the user just said.
+
+        If the server does not answer, this raises Unavailable, or returns `fallback_tools` if they are given:
+        definitions, or names of this client's own tools.
+        """
+        request = build_fast(
+            dispatches.DispatchRequest,
+            query=query,
+            session_id=session_id,
+            history_json=recent_history(history) if history else None,
+            user=user_message(user),
+            top_k=top_k,
+            min_score=min_score,
+            domains=[domains] if isinstance(domains, str) else domains,
+            max_bytes=max_bytes,
+            choose=choose,
+            explain=explain,
+            time_zone=time_zone,
+        )
+        try:
+            return Dispatch(await self._transport.call(request, timeout))
+        except Unavailable as error:
+            if fallback_tools is None:
+                raise
+            return self._fallback(fallback_tools, error)
+
+    async def execute(
+        self,
+        name: str,
+        arguments: Any = None,
+        *,
+        user: UserLike = None,
+        session_id: str | None = None,
+        dispatch_id: str | None = None,
+        idempotency_key: str | None = None,
+        confirmation_id: str | None = None,
+        made_by_model: bool = False,
+        max_result_bytes: int | None = None,
+        user_token: str | None = None,
+        operator_approval: bool = False,
+        timeout: float | None = None,
+    ) -> Execution:
+        """Call a tool. `arguments` is a dict, a Pydantic model, or JSON text as a model wrote it.
+
+        A refusal, a failure or a lost server is a `status`, not an exception. The request is repeated under one key
+        after a lost connection; if it may have arrived and no answer can be had, the status is `outcome_unknown`.
+        """
+        key = idempotency_key or os.urandom(16).hex()
+        request = build_fast(
+            gateway.ExecuteRequest,
+            tool=name,
+            arguments_json=arguments if isinstance(arguments, str | None) else json_text("arguments", arguments),
+            user=user_message(user),
+            session_id=session_id,
+            dispatch_id=dispatch_id,
+            idempotency_key=key,
+            confirmation_id=confirmation_id,
+            made_by_model=made_by_model,
+            max_result_bytes=max_result_bytes,
+            user_token=user_token,
+            operator_approval=operator_approval,
+        )
+        return Execution(await execute(self._transport, request, timeout), key)
+
+    async def fetch_result(self, handle: str, *, user: UserLike = None, max_result_bytes: int | None = None) -> Record:
+        """The next page of a result that was cut: `.result`, `.message`, and `.result_handle` unless it is the last."""
+        request = build_fast(
+            gateway.FetchResultRequest, result_handle=handle, user=user_message(user), max_result_bytes=max_result_bytes
+        )
+        return record(await self._ask(request))
+
+    async def confirm(self, confirmation_id: str | None, *, user: UserLike = None, decline: bool = False) -> Record:
+        """Relay the user's answer. After a yes, execute the same call again with the `confirmation_id`."""
+        request = build_fast(
+            confirmations.ConfirmRequest, confirmation_id=confirmation_id, user=user_message(user), decline=decline
+        )
+        return record((await self._ask(request)).confirmation)
+
+    async def approve(self, confirmation_id: str | None, *, decline: bool = False) -> Record:
+        """Give an operator's answer."""
+        request = build(confirmations.ApproveRequest, confirmation_id=confirmation_id, decline=decline)
+        return record((await self._ask(request)).confirmation)
+
+    async def wait_for_confirmation(self, confirmation_id: str | None, *, timeout: float = 300.0) -> Record:
+        """The confirmation once it is answered or has expired. Its `.state` is still "pending" if time ran out."""
+        deadline = time.monotonic() + timeout
+        while True:
+            wait = max(0.0, min(30.0, deadline - time.monotonic()))
+            request = build(confirmations.GetConfirmationRequest, confirmation_id=confirmation_id, wait_ms=wait * 1000)
+            confirmation = record((await self._transport.call(request, wait + self._timeout)).confirmation)
+            if confirmation.state != "pending" or time.monotonic() >= deadline:
+                return confirmation
+
+    async def list_confirmations(self, *, approver: str | None = None) -> list[Record]:
+        """All that are pending, the first to expire first."""
+        request = build(confirmations.ListConfirmationsRequest, approver=approver)
+        return await _all_pages(self, request, "confirmations")
+
+    async def feedback(
+        self,
+        dispatch_id: str,
+        *,
+        tool: str | None = None,
+        outcome: str | None = None,
+        satisfaction: float | None = None,
+    ) -> bool:
+        """Say which tool was right, and whether the task was "resolved" or "failed". Only the first counts."""
+        request = build(
+            dispatches.FeedbackRequest, dispatch_id=dispatch_id, tool=tool, outcome=outcome, satisfaction=satisfaction
+        )
+        return bool((await self._ask(request)).accepted)
+
+    async def report(self, *, window: timedelta | None = None, **filters: Any) -> Record:
+        """`.success_rate`, `.mean_decision_ms`, `.coverage`, `.rejections`, `.tools`, and the rest of ReportResponse.
+
+        `filters` are ReportRequest's other fields, such as `tool`, `domain` and `owner`.
+        """
+        if window is not None:
+            filters["window_ms"] = window.total_seconds() * 1000
+        return record(await self._ask(build(ReportRequest, **filters)))
+
+    async def list_tools(self, **filters: Any) -> list[Record]:
+        """Every tool that matches `search`, `domain`, `owner`, `service`, `enabled`, `security_level` and `health`."""
+        tools = await _all_pages(self, build(catalog.ListToolsRequest, **filters), "tools")
+        return [_named(tool) for tool in tools]
+
+    async def get_tool(self, name: str) -> Record:
+        """A tool's `.definition`, `.health` and `.versions`."""
+        return _named(record((await self._ask(build(catalog.GetToolRequest, name=name))).tool))
+
+    async def enable_tool(self, name: str) -> Record:
+        return _named(record((await self._ask(build(catalog.EnableToolRequest, name=name))).tool))
+
+    async def disable_tool(self, name: str) -> Record:
+        return _named(record((await self._ask(build(catalog.DisableToolRequest, name=name))).tool))
+
+    async def delete_tool(self, name: str) -> None:
+        await self._transport.call(build(catalog.DeleteToolRequest, name=name), self._timeout, repeatable=False)
+
+    async def start(self, *, wait: float = 5.0) -> None:
+        """Register the declared tools and host them in the background. Returns once they can be found and called.
+
+        Raises ToolRefused for a bad definition, and Unavailable if no server answers within `wait` seconds.
+        """
+        await asyncio.to_thread(self._hosting.start, wait, asyncio.get_running_loop())
+
+    async def serve(self, *, wait: float = 60.0) -> None:
+        """Host until SIGTERM, SIGINT, cancellation or `close()`, then drain."""
+        try:
+            await self.start(wait=wait)
+            with stop_signals() as received:
+                while not received and self._hosting.is_serving():
+                    await asyncio.sleep(0.1)
+        finally:
+            await asyncio.to_thread(self._hosting.stop)
+
+    async def close(self) -> None:
+        """Drain the hosted tools and hang up."""
+        await asyncio.to_thread(self._hosting.stop)
+        self._transport.close()
+
+    async def __aenter__(self) -> "AsyncReach":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _definition(tool: Any) -> ToolDefinition | catalog.Registration:
+    """The definition, or its refusal if it cannot even be sent."""
+    try:
+        return tool if isinstance(tool, ToolDefinition) else from_plain(ToolDefinition, tool)
+    except PlainError as error:
+        name = re.sub("[\ud800-\udfff]", "?", str(tool.get("name", ""))) if isinstance(tool, Mapping) else ""
+        return catalog.Registration(name=name, outcome=catalog.REGISTRATION_OUTCOME_REFUSED, error=str(error))
+
+
+def _named(tool: Record) -> Record:
+    return Record(name=tool.definition.name, **tool)
+
+
+async def _all_pages(client: Client, request: Any, field: str) -> list[Record]:
+    request.page_size = 1000
+    items: list[Record] = []
+    while True:
+        page = await client._ask(request)
+        items += map(record, getattr(page, field))
+        if not page.next_page_token:
+            return items
+        request.page_token = page.next_page_token

@@ -1,0 +1,108 @@
+"""A Python function as a tool: its definition from type hints and docstring, and its arguments from JSON."""
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import docstring_parser
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from agent_reach._context import Context
+from agent_reach._errors import ToolError, ToolRefused
+from agent_reach.plain import PlainError, from_plain
+from agent_reach.v1.tool_pb2 import ToolDefinition
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and a model pays for every token."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
+        generated = super().generate(schema, mode)
+        for part in (generated, *generated.get("$defs", {}).values()):
+            part.pop("title", None)
+        return generated
+
+
+class Function:
+    def __init__(self, function: Callable[..., Any], fields: Mapping[str, Any]) -> None:
+        self.run = function
+        source: Any = function
+        while isinstance(source, functools.partial):
+            source = source.func
+        fields = {key: value for key, value in fields.items() if value is not None}
+        self.name: str = fields.setdefault("name", getattr(source, "__name__", type(source).__name__))
+        docstring = docstring_parser.parse(inspect.getdoc(source) or "")
+        fields.setdefault("description", (docstring.description or "").strip())
+        source = source if inspect.isroutine(source) else source.__call__
+        self.is_async = inspect.iscoroutinefunction(source)
+        self._names: dict[str, str] = {}
+        self._contexts: list[str] = []
+        self._positional: list[str] = []
+        try:
+            described = {item.arg_name: item.description for item in docstring.params}
+            self._model = self._arguments_model(inspect.unwrap(source), described, "parameters" in fields)
+            if "parameters" not in fields:
+                fields["parameters"] = self._model
+            for key, mode in (("parameters", "validation"), ("result_schema", "serialization")):
+                if isinstance(fields.get(key), type):
+                    adapter = pydantic.TypeAdapter(fields[key])
+                    fields[key] = adapter.json_schema(mode=mode, schema_generator=_Untitled)  # type: ignore[arg-type]
+            self.definition = from_plain(ToolDefinition, fields)
+        except (PlainError, NameError, TypeError, pydantic.PydanticUserError) as error:
+            raise ToolRefused(f"tool {self.name!r}: {str(error).splitlines()[0]}") from None
+
+    def bind(self, arguments_json: str, context: Context) -> Callable[[], Any]:
+        """The call, ready to make. The server has checked the schema, but a type's own validators run only here."""
+        try:
+            parsed = self._model.model_validate_json(arguments_json or "{}")
+        except pydantic.ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:10])
+            raise ToolError(f"The tool did not run. Correct these arguments and call it again: {problems}") from None
+        arguments = {**(parsed.model_extra or {}), **{name: getattr(parsed, key) for key, name in self._names.items()}}
+        arguments.update(dict.fromkeys(self._contexts, context))
+        return functools.partial(self.run, *[arguments.pop(name) for name in self._positional], **arguments)
+
+    def _arguments_model(
+        self, source: Any, described: Mapping[str, str | None], has_schema: bool
+    ) -> type[pydantic.BaseModel]:
+        if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
+            raise TypeError("a tool returns one result, so it cannot be a generator")
+        fields: dict[str, Any] = {}
+        extra: Any = "ignore" if has_schema else "forbid"
+        preset = getattr(self.run, "keywords", {})
+        for name, parameter in inspect.signature(self.run).parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                raise TypeError(f"*{name} has no name that a model could use")
+            if parameter.kind is parameter.VAR_KEYWORD:
+                extra = "allow"
+                continue
+            if name in preset:
+                continue
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                self._positional.append(name)
+            hint = _hint(parameter, source)
+            if hint in (Context, Context | None):
+                self._contexts.append(name)
+                continue
+            # Fields go by number, so that a parameter may be called `schema`, `copy` or `_id`.
+            key = f"argument_{len(fields)}"
+            self._names[key] = name
+            notes = {"description": described[name]} if described.get(name) else {}
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[key] = (Annotated[hint, pydantic.Field(alias=name, **notes)], default)  # type: ignore[call-overload]
+        return pydantic.create_model("Arguments", __config__=pydantic.ConfigDict(extra=extra), **fields)
+
+
+def _hint(parameter: inspect.Parameter, source: Any) -> Any:
+    if parameter.annotation is parameter.empty:
+        return Any
+    # One at a time, because the return type may name something imported only for type checkers.
+    holder = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    return typing.get_type_hints(holder, getattr(source, "__globals__", {}), include_extras=True)["hint"]

@@ -1,0 +1,227 @@
+"""What the client returns: views of the server's messages, decoded only as far as they are read."""
+
+import enum
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from google.protobuf.message import Message
+
+from agent_reach.plain import enum_name, to_plain, unknown
+from agent_reach.v1 import call_pb2, dispatch_pb2, dispatch_service_pb2, gateway_service_pb2, tool_pb2
+
+
+class Record(dict[str, Any]):
+    """A message in its plain form: a dict, ready for JSON, whose fields are attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(unknown("field", name, self))
+        return self[name]
+
+
+def record(message: Message) -> Record:
+    return _as_record(message.DESCRIPTOR, to_plain(message))
+
+
+def _as_record(descriptor: Any, plain: dict[str, Any]) -> Record:
+    for name, value in plain.items():
+        kind = getattr(descriptor.fields_by_name.get(name), "message_type", None)
+        if not value or not kind or not kind.full_name.startswith("agent_reach."):
+            continue
+        if isinstance(value, list):
+            plain[name] = [_as_record(kind, item) for item in value]
+        elif not kind.GetOptions().map_entry:
+            plain[name] = _as_record(kind, value)
+    return Record(plain)
+
+
+class Status(str, enum.Enum):
+    """How a call ended. Each is equal to its string."""
+
+    OK = "ok"
+    TOOL_ERROR = "tool_error"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    NOT_FOUND = "not_found"
+    DENIED = "denied"
+    NEEDS_CONFIRMATION = "needs_confirmation"
+    RATE_LIMITED = "rate_limited"
+    UNAVAILABLE = "unavailable"
+    TIMEOUT = "timeout"
+    OUTCOME_UNKNOWN = "outcome_unknown"
+
+    __str__ = str.__str__
+    __repr__ = str.__repr__
+
+
+_STATUSES = {int(call_pb2.Status.Value(f"STATUS_{status.name}")): status for status in Status}
+
+
+def _value(text: str) -> Any:
+    return json.loads(text) if text else None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A tool that may fit. `raw` is the whole message."""
+
+    name: str
+    score: float
+    needs_confirmation: bool
+    reason: str
+    description: str = field(repr=False)
+    #: A name that every model provider takes. `execute` accepts it too.
+    exported_name: str = field(repr=False)
+    domain: str = field(repr=False)
+    raw: dispatch_service_pb2.Candidate = field(repr=False)
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return _value(self.raw.parameters_json) or {"type": "object", "properties": {}}
+
+    @property
+    def security_level(self) -> str | None:
+        return enum_name(tool_pb2.SecurityLevel, self.raw.security_level)
+
+    @property
+    def health(self) -> str | None:
+        return enum_name(tool_pb2.HealthState, self.raw.health)
+
+    @property
+    def kind(self) -> str:
+        return enum_name(tool_pb2.ToolKind, self.raw.kind) or "function"
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each signal's share, if `explain` was set."""
+        return dict(self.raw.scores)
+
+    def _declaration(self, schema_field: str) -> dict[str, Any]:
+        # The server has made the name and the schema acceptable to every provider; only the wrapping differs.
+        schema = _value(self.raw.portable_parameters_json or self.raw.parameters_json) or self.parameters
+        return {"name": self.exported_name, "description": self.description, schema_field: schema}
+
+
+class Dispatch:
+    """The few tools that fit a request, best first. `raw` is the whole message."""
+
+    def __init__(self, raw: dispatch_service_pb2.DispatchResponse, *, degraded: bool = False) -> None:
+        self.raw = raw
+        self.dispatch_id = raw.dispatch_id
+        #: The name of the one clear choice, if there is one.
+        self.selected_tool = raw.selected_tool or None
+        self.message = raw.message
+        #: The server did not answer, and the candidates are the caller's fallback tools.
+        self.degraded = degraded
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return [
+            Candidate(c.name, c.score, c.needs_confirmation, c.reason, c.description, c.exported_name, c.domain, c)
+            for c in self.raw.candidates
+        ]
+
+    @cached_property
+    def arguments(self) -> dict[str, Any] | None:
+        """Arguments for `selected_tool`, if the server's model filled them."""
+        arguments: dict[str, Any] | None = _value(self.raw.arguments_json)
+        return arguments
+
+    @property
+    def layer(self) -> str | None:
+        return enum_name(dispatch_pb2.Layer, self.raw.layer)
+
+    @property
+    def duration_ms(self) -> float:
+        return self.raw.duration.ToMicroseconds() / 1000
+
+    def as_openai_tools(self) -> list[Any]:
+        """`tools` for Chat Completions. Each of these lists is empty when no tool fits: then leave `tools` out."""
+        return [{"type": "function", "function": c._declaration("parameters")} for c in self.candidates]
+
+    def as_openai_responses_tools(self) -> list[Any]:
+        return [{"type": "function", **c._declaration("parameters"), "strict": False} for c in self.candidates]
+
+    def as_anthropic_tools(self) -> list[Any]:
+        return [c._declaration("input_schema") for c in self.candidates]
+
+    def as_gemini_tools(self) -> list[Any]:
+        declarations = [c._declaration("parametersJsonSchema") for c in self.candidates]
+        return [{"functionDeclarations": declarations}] if declarations else []
+
+    def __repr__(self) -> str:
+        return f"Dispatch(selected_tool={self.selected_tool!r}, candidates={self.candidates!r})"
+
+
+class Execution:
+    """How one call ended. `raw` is the whole message."""
+
+    def __init__(self, raw: gateway_service_pb2.ExecuteResponse, idempotency_key: str) -> None:
+        self.raw = raw
+        # A status from a later protocol must not read as "it did not run".
+        self.status = _STATUSES.get(raw.status, Status.OUTCOME_UNKNOWN)
+        #: For the model: what happened and what to do next.
+        self.message = raw.message
+        #: For the user, in their language, where there is something to tell them.
+        self.user_message = raw.user_message
+        self.reason = raw.reason
+        self.call_id = raw.call_id
+        self.replayed = raw.replayed
+        #: Set if the result was cut. `fetch_result` returns the rest.
+        self.result_handle = raw.result_handle or None
+        #: Execute again under this key to learn an unknown outcome without risking a second write.
+        self.idempotency_key = idempotency_key
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
+
+    @cached_property
+    def result(self) -> Any:
+        """The result, or a business error's data."""
+        return _value(self.raw.result_json)
+
+    @property
+    def confirmation_id(self) -> str | None:
+        return self.raw.confirmation.id or None
+
+    @property
+    def confirmation(self) -> Record | None:
+        """The question to put to a person: `.prompt`, `.approver`, `.reasons`, `.arguments`."""
+        return record(self.raw.confirmation) if self.raw.HasField("confirmation") else None
+
+    @property
+    def earlier_call(self) -> Record | None:
+        """The write that this held call repeats."""
+        return record(self.raw.earlier_call) if self.raw.HasField("earlier_call") else None
+
+    @property
+    def retry_after_ms(self) -> int | None:
+        return self.raw.retry_after.ToMilliseconds() if self.raw.HasField("retry_after") else None
+
+    @property
+    def hints(self) -> list[Record]:
+        return [record(hint) for hint in self.raw.hints]
+
+    @property
+    def repaired(self) -> list[str]:
+        return list(self.raw.repaired)
+
+    @property
+    def content(self) -> list[Any]:
+        """Images, audio and resources from an MCP upstream."""
+        return _value(self.raw.content_json) or []
+
+    def for_model(self) -> str:
+        """The content of the tool message that answers the model's call."""
+        if self.ok and not self.message:
+            return self.raw.result_json or "null"
+        told = {"status": self.status.value, "message": self.message, "tell_user": self.user_message}
+        told = {key: value for key, value in told.items() if value}
+        if self.result is not None:
+            told["result"] = self.result
+        return json.dumps(told, ensure_ascii=False)
+
+    def __repr__(self) -> str:
+        return f"Execution(status={self.status!r}, result={self.result!r}, message={self.message!r})"

@@ -1,0 +1,67 @@
+"""Python values to the fields of requests."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from agent_reach._errors import InvalidRequest
+from agent_reach.plain import PlainError, from_plain
+
+M = TypeVar("M", bound=Message)
+
+
+def build(kind: type[M], **fields: Any) -> M:
+    """A request from fields in their plain form."""
+    try:
+        return from_plain(kind, fields)
+    except PlainError as error:
+        raise InvalidRequest(str(error)) from None
+
+
+def build_fast(kind: type[M], **fields: Any) -> M:
+    """A request from fields that are already as the message holds them, for the calls made most often."""
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError):
+        for name, value in fields.items():
+            try:
+                kind(**{name: value})
+            except (TypeError, ValueError) as error:
+                raise InvalidRequest(f"{name.removesuffix('_json')} cannot be {value!r:.80}: {error}") from None
+        raise
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    import pydantic_core
+
+    return pydantic_core.to_jsonable_python(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_jsonable).encode
+
+
+def json_text(what: str, value: Any) -> str:
+    """Dates, decimals, enums, dataclasses and Pydantic models are written as Pydantic writes them."""
+    try:
+        return _encode(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequest(f"{what} cannot be written as JSON: {error}") from None
+
+
+def recent_history(history: Iterable[Any]) -> str:
+    """The server reads only the last turns, so a long conversation need not travel, nor outgrow the limit."""
+    if isinstance(history, str | Mapping):
+        raise InvalidRequest('history must be a list of messages, such as [{"role": "user", "content": "..."}]')
+    kept: list[str] = []
+    room = 2_000_000
+    for message in reversed(list(history)[-64:]):
+        text = json_text("history", message)
+        size = len(text.encode(errors="replace")) + 1
+        if size <= room:
+            kept.append(text)
+            room -= size
+    return f"[{','.join(reversed(kept))}]"
