@@ -19,6 +19,12 @@ TRANSPORT_HEADERS = frozenset(
 )
 
 
+def check_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise ValueError(f"{name[:100]!r} cannot name an upstream: use a letter, then up to 47 letters, digits, _ or -")
+    return name
+
+
 def _reference(text: str) -> str:
     if not REFERENCE.fullmatch(text):
         raise ValueError("write env:VARIABLE or file:PATH in place of the secret itself")
@@ -36,7 +42,7 @@ def check_url(text: str) -> str:
     return text
 
 
-def _header(name: str) -> str:
+def check_header(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or name.lower() in TRANSPORT_HEADERS:
         raise ValueError(f"{name!r} is not a header that can be set")
     return name
@@ -50,7 +56,7 @@ def _codes(value: Any) -> Any:
 
 Secret = Annotated[str, AfterValidator(_reference)]
 Url = Annotated[str, AfterValidator(lambda text: text if REFERENCE.fullmatch(text) else check_url(text))]
-Header = Annotated[str, AfterValidator(_header)]
+Header = Annotated[str, AfterValidator(check_header)]
 Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
 Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
 

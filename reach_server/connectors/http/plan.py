@@ -1,0 +1,136 @@
+"""A tool's request, worked out once and filled in for each call."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from multidict import CIMultiDict
+
+from reach_server.connectors.connector import Request
+from reach_server.connectors.http import bodies, styles
+from reach_server.connectors.http.client import Outgoing
+from reach_server.connectors.http.operation import PLACEHOLDER, Body, Encoding, Operation, Parameter
+from reach_server.connectors.http.styles import BadArgument
+from reach_server.settings.upstreams import UpstreamSettings
+
+# Also between slashes inside a value: some servers decode %2F before they resolve dot segments.
+_DOT_SEGMENT = re.compile(r"(?:^|/|%2F|%5C)\.\.?(?:$|/|%2F|%5C|;|%3B)")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
+_PLAIN = Encoding()
+
+
+class Plan:
+    def __init__(self, operation: Operation, settings: UpstreamSettings) -> None:
+        self.operation = operation
+        self._key = settings.idempotency
+        self._parameters = [(p.argument or p.name, p) for p in operation.all_parameters()]
+        self._claimed = {argument for argument, _ in self._parameters}
+        self._query_names = {p.name for _, p in self._parameters if p.place == "query"}
+        self._fixed_query = {*settings.query, *re.findall(r"[?&]([^=&]+)", operation.path)}
+        if self._key.query and operation.suggested_level != "readonly":
+            self._fixed_query.add(self._key.query)
+        sends = operation.method in ("POST", "PUT", "PATCH", "QUERY")
+        self._body = operation.body or (Body(optional=True) if sends else None)
+        self._accept = operation.accept or "application/json, */*;q=0.8"
+        # Literal text and parameter names, by turns.
+        self._path = PLACEHOLDER.split(operation.path)
+        self._path[::2] = [quote(text, safe="%/:@!$&'()*+,;=?") for text in self._path[::2]]
+        self._path_varies = len(self._path) > 1
+
+    def fill(self, base_url: str, request: Request) -> Outgoing:
+        """Raises BadArgument."""
+        arguments = request.arguments
+        headers = CIMultiDict(Accept=self._accept)
+        segments: dict[str, str] = {}
+        query: list[styles.Pair] = []
+        cookies: list[styles.Pair] = []
+        for argument, parameter in self._parameters:
+            value = arguments.get(argument)
+            if parameter.place == "path":
+                segments[parameter.name] = _segment(argument, value, parameter)
+            elif value is None:
+                continue
+            elif parameter.place == "query":
+                query += self._query(parameter.name, value, parameter)
+            elif parameter.place == "cookie":
+                cookies += styles.pairs(parameter.name, value, parameter, styles.escape)
+            else:
+                headers[parameter.name] = _header(argument, styles.single("", value, parameter, str))
+        if cookies:
+            headers["Cookie"] = styles.joined(cookies, "; ")
+
+        rest = {name: value for name, value in arguments.items() if name not in self._claimed}
+        body = self._body
+        content: Any = None
+        if body and not body.argument:
+            content, rest = rest if rest or not body.optional else _ABSENT, {}
+        else:
+            content = rest.pop(body.argument, _ABSENT) if body and body.argument else _ABSENT
+        for name, value in rest.items():
+            query += self._query(name, value, _PLAIN)
+
+        if key := request.idempotency_key if request.tool.writes else "":
+            content = self._place_key(key, headers, query, content)
+        if self.operation.key_header:
+            headers[self.operation.key_header] = key or request.call_id
+        if request.traceparent:
+            headers["traceparent"] = request.traceparent
+
+        outgoing = Outgoing(self.operation.method, base_url + self._filled_path(segments), headers)
+        if query:
+            outgoing.add_query(styles.joined(query))
+        if body and content is not _ABSENT:
+            headers["Content-Type"], outgoing.body = bodies.encode(content, body)
+        return outgoing
+
+    def _filled_path(self, segments: dict[str, str]) -> str:
+        if not self._path_varies:
+            return self._path[0]
+        path = "".join([segments[part] if index % 2 else part for index, part in enumerate(self._path)])
+        if _DOT_SEGMENT.search(path.partition("?")[0]):
+            raise BadArgument(f"{' and '.join(segments)} may not be, or hold, a path segment '.' or '..'")
+        return path
+
+    def _query(self, name: str, value: Any, how: Encoding) -> list[styles.Pair]:
+        found = styles.pairs(name, value, how, styles.escape_unreserved if how.allow_reserved else styles.escape)
+        for key, _ in found:
+            # An object's keys become parameters, and must not stand in for one that the server fills or checks.
+            if key in self._fixed_query or (key in self._query_names and (key != name or how is _PLAIN)):
+                raise BadArgument(f"{name} may not set {key!r}, which is another parameter")
+        return found
+
+    def _place_key(self, key: str, headers: CIMultiDict[str], query: list[styles.Pair], content: Any) -> Any:
+        if header := self._key.header_name:
+            headers[header] = key
+        # In a read that is not declared yet, the same field is more likely to be what is looked up.
+        if self.operation.suggested_level == "readonly":
+            return content
+        if self._key.query:
+            query.append((self._key.query, styles.escape(key)))
+        if self._key.field and self._body and (content is _ABSENT or isinstance(content, dict)):
+            return _with_field({} if content is _ABSENT else content, self._key.field, key)
+        return content
+
+
+_ABSENT: Any = object()
+
+
+def _segment(argument: str, value: Any, parameter: Parameter) -> str:
+    text = "" if value is None else styles.single(parameter.name, value, parameter, styles.escape)
+    if not text:
+        # DELETE /orders/{id} must not become DELETE /orders/.
+        raise BadArgument(f"{argument} is part of the address, and may not be empty")
+    return text
+
+
+def _header(argument: str, text: str) -> str:
+    if _CONTROL.search(text):
+        raise BadArgument(f"{argument} is sent as a header, and may not hold a line break or a control character")
+    return text
+
+
+def _with_field(content: Any, path: str, key: str) -> dict[str, Any]:
+    """A copy, since the gateway records the arguments."""
+    name, _, below = path.partition(".")
+    content = content if isinstance(content, dict) else {}
+    return {**content, name: _with_field(content.get(name), below, key) if below else key}

@@ -1,0 +1,102 @@
+"""The life of one replica's connection to one upstream, under one set of settings."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING
+
+from reach_server.background import Tasks
+from reach_server.catalog.registration import Submission
+from reach_server.catalog.tool import Tool
+from reach_server.connectors.connector import Connector, Ending, Reply, Request
+from reach_server.connectors.http.endpoint import Endpoint
+from reach_server.connectors.http.link import HttpLink
+from reach_server.errors import InvalidRequest, ReachError
+from reach_server.settings.upstreams import UpstreamSettings
+
+if TYPE_CHECKING:
+    from reach_server.connectors.mcp.link import McpLink
+
+log = logging.getLogger(__name__)
+
+_RESYNC_SECONDS = 5.0
+
+
+class Link:
+    def __init__(
+        self,
+        name: str,
+        settings: UpstreamSettings,
+        tools: Callable[[], Iterable[Tool]] = list,
+        check_period: float = 0,
+    ) -> None:
+        self.endpoint = Endpoint(name, settings)
+        self._mcp: McpLink | None = None
+        if settings.kind == "mcp":
+            # The MCP SDK is slow to load, and most servers never need it.
+            from reach_server.connectors.mcp import link
+
+            self._mcp = link.McpLink(self.endpoint)
+        self.connector: Connector = self._mcp or HttpLink(self.endpoint, tools, check_period)
+        self._tasks = Tasks()
+        self._changed = asyncio.Event()
+        self._calls = 0
+
+    def start(self, sync: Callable[[], Awaitable[object]] | None = None) -> None:
+        """`sync` is run whenever an MCP server's tools may have changed."""
+        if self._mcp:
+            self._tasks.start(self._mcp.run(self._changed.set))
+            if sync:
+                self._tasks.start(self._follow(sync))
+
+    async def list_tools(self) -> list[Submission]:
+        if not self._mcp:
+            raise InvalidRequest(f"{self.endpoint.name} is an HTTP upstream, which does not list its tools")
+        return await self._mcp.list_tools()
+
+    async def call(self, request: Request) -> Reply:
+        if self.endpoint.settings.auth.user_token and not (
+            request.user_token.strip() and request.user_token.isprintable()
+        ):
+            return Reply(Ending.TOOL_ERROR, message="Nothing was sent: this tool needs the user to be signed in to it.")
+        self._calls += 1
+        try:
+            return await self.connector.call(request)
+        finally:
+            self._calls -= 1
+
+    async def retire(self) -> None:
+        """Close once the calls in flight have ended, so that a change of settings leaves no write unknown."""
+        try:
+            while self._calls:
+                await asyncio.sleep(0.1)
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        await self._tasks.stop()
+        await self.endpoint.close()
+
+    async def _follow(self, sync: Callable[[], Awaitable[object]]) -> None:
+        failure = ""
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            try:
+                await sync()
+                failure = ""
+            except ReachError as error:
+                if failure != (failure := str(error)):
+                    log.warning("the tools of the upstream %s stay as they are: %s", self.endpoint.name, error)
+                await asyncio.sleep(_RESYNC_SECONDS)
+                self._changed.set()
+
+
+async def preview(name: str, settings: UpstreamSettings) -> list[Submission]:
+    """An MCP server's tools, over a connection of their own."""
+    link = Link(name, settings)
+    link.start()
+    try:
+        return await link.list_tools()
+    finally:
+        await link.close()

@@ -1,0 +1,194 @@
+"""Which upstreams there are: those in the server's settings, and those that an admin stored in Redis."""
+
+import functools
+import logging
+from collections import ChainMap, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from agent_reach.v1.catalog_service_pb2 import Registration
+from agent_reach.v1.configuration_service_pb2 import Configuration
+from agent_reach.v1.upstream_service_pb2 import Upstream
+from reach_server import jsontext
+from reach_server.background import Tasks
+from reach_server.catalog import versions
+from reach_server.catalog.catalog import Catalog, Submission
+from reach_server.catalog.tool import UPSTREAM, Tool
+from reach_server.connectors.connector import Ending, Reply, Request
+from reach_server.connectors.upstreams import portable
+from reach_server.connectors.upstreams.links import Link
+from reach_server.errors import Conflict, InvalidRequest, NotFound, NotPermitted
+from reach_server.records.recorder import Recorder
+from reach_server.settings import Settings
+from reach_server.settings.section import parse
+from reach_server.settings.upstreams import UpstreamSettings, check_name
+from reach_server.store.mirror import Mirror, Rows
+from reach_server.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_SERVER = "server"
+_KEPT_ASIDE_DAYS = 30
+
+
+class Upstreams:
+    def __init__(self, settings: Settings, store: Store, state: Mirror, catalog: Catalog, records: Recorder) -> None:
+        self._store, self._catalog, self._records = store, catalog, records
+        self._check_period = settings.health.period_ms / 1000
+        self._table = state.table("upstreams", self._apply)
+        self._stored: dict[str, UpstreamSettings] = {}
+        self._names: set[str] = set()
+        self._tools: defaultdict[str, dict[str, Tool]] = defaultdict(dict)
+        self._links: dict[str, Link] = {}
+        self._tasks = Tasks()
+        self._running = False
+        self.configured: Mapping[str, UpstreamSettings] = settings.upstreams
+        self.settings: Mapping[str, UpstreamSettings] = ChainMap(settings.upstreams, self._stored)
+        catalog.listen(self._sort)
+
+    async def __aenter__(self) -> Self:
+        # First those that can fail, with a signer that does not load, so that nothing is left running.
+        links = {name: self._link(name) for name in self.settings}
+        await self._match_settings()
+        self._running = True
+        for name in self.settings:
+            self._start(name, links[name] if name in self.configured else self._link(name))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._running = False
+        for link in self._links.values():
+            self._tasks.start(link.close())
+        await self._tasks.stop(grace=10)
+
+    async def call(self, request: Request) -> Reply:
+        link = self._links.get(request.tool.upstream)
+        return await link.call(request) if link else _missing(request.tool)
+
+    async def check(self, tool: Tool) -> Reply | None:
+        link = self._links.get(tool.upstream)
+        return await link.connector.check(tool) if link else _missing(tool)
+
+    def tools(self, name: str) -> list[Tool]:
+        return [tool for _, tool in sorted(self._tools.get(name, {}).items())]
+
+    def get(self, name: str) -> UpstreamSettings:
+        if name not in self.settings:
+            raise NotFound(
+                f"there is no upstream {name[:100]!r}; there are: {', '.join(sorted(self.settings)) or 'none'}"
+            )
+        return self.settings[name]
+
+    def read(self, upstream: Upstream) -> UpstreamSettings:
+        """The settings that a request asks for, if they may be set over the network."""
+        if not upstream.settings_json:
+            return self.get(upstream.name)
+        name = upstream.name
+        try:
+            check_name(name)
+        except ValueError as error:
+            raise InvalidRequest(str(error)) from None
+        settings = parse(UpstreamSettings, jsontext.loads(upstream.settings_json, "settings"), f"upstream {name}")
+        if settings.runs_code:
+            what = "a command" if settings.command else "a signer"
+            raise NotPermitted(f"upstream {name}: {what} is taken only from the server's own reach.yaml")
+        if settings != self.configured.get(name, settings):
+            raise Conflict(f"the upstream {name} stands in the server's reach.yaml; change its settings there")
+        return settings
+
+    async def put(self, name: str, settings: UpstreamSettings, actor: str) -> None:
+        known = self.settings.get(name)
+        if name in self.configured or settings == known:
+            return
+        if known and known.kind != settings.kind:
+            await self._catalog.remove_service(UPSTREAM + name, actor)
+        await self._table.put({name: jsontext.dumps(settings.plain()).encode()})
+        before, after = known.plain() if known else {}, settings.plain()
+        changed = ", ".join(sorted(key for key in before | after if before.get(key) != after.get(key)))
+        await self._records.change(actor, "upstream_updated" if known else "upstream_created", name, f"set {changed}")
+
+    async def register(self, name: str, submissions: Sequence[Submission], actor: str) -> list[Registration]:
+        """These become its only tools."""
+        registrations = await self._catalog.register(UPSTREAM + name, submissions, actor, prune=True)
+        if name not in self.settings:  # It was removed meanwhile.
+            await self._catalog.remove_service(UPSTREAM + name, actor)
+        return registrations
+
+    async def list_tools(self, name: str) -> list[Submission]:
+        return await self._links[name].list_tools()
+
+    async def remove(self, name: str, actor: str) -> None:
+        self.get(name)
+        if name in self.configured:
+            raise Conflict(f"the upstream {name} stands in the server's reach.yaml; take it out there and restart")
+        await self._table.put({name: None})
+        await self._catalog.remove_service(UPSTREAM + name, actor)
+        await self._records.change(actor, "upstream_removed", name, "")
+
+    async def _match_settings(self) -> None:
+        """Remove the tools of upstreams that are gone. A start with the wrong file must not lose them for good."""
+        for name in self._tools.keys() - self.configured.keys() - self._names:
+            if tools := self.tools(name):
+                aside = Configuration(
+                    upstreams=[Upstream(tools=portable.exported(tools))],
+                    overlays_json=jsontext.dumps({tool.name: versions.overlay_of(tool) for tool in tools}),
+                )
+                seconds = _KEPT_ASIDE_DAYS * 86_400
+                await self._store.call("SET", self._aside(name), aside.SerializeToString(), "EX", seconds)
+                await self._catalog.remove_service(UPSTREAM + name, _SERVER)
+                log.warning("the upstream %s is no longer configured, so its %d tools were removed", name, len(tools))
+        for name in self.configured:
+            if not self._tools.get(name) and (kept := await self._store.call("GET", self._aside(name))):
+                await self._restore(name, Configuration.FromString(kept))
+                await self._store.call("DEL", self._aside(name))
+
+    async def _restore(self, name: str, aside: Configuration) -> None:
+        kept = [Submission(t.definition, jsontext.loads(t.request_json or "null")) for t in aside.upstreams[0].tools]
+        is_http = self.configured[name].kind == "http"
+        await self.register(name, [s for s in kept if ("path" in (s.binding or {})) == is_http], _SERVER)
+        overlays = jsontext.loads(aside.overlays_json)
+        await self._catalog.set_overlays({t.name: overlays[t.name] for t in self.tools(name)}, _SERVER, replace=True)
+
+    def _aside(self, name: str) -> str:
+        return self._store.key("removed-upstream", name)
+
+    def _link(self, name: str) -> Link:
+        return Link(name, self.settings[name], functools.partial(self.tools, name), self._check_period)
+
+    def _start(self, name: str, link: Link) -> None:
+        async def sync() -> None:
+            submissions = await link.list_tools()
+            if self._links.get(name) is link:
+                for registration in await self.register(name, submissions, UPSTREAM + name):
+                    if registration.error:
+                        log.warning("upstream %s: %s is left out: %s", name, registration.name, registration.error)
+
+        self._links[name] = link
+        link.start(sync)
+
+    def _apply(self, rows: Rows) -> None:
+        for name, row in rows.items():
+            self._stored.pop(name, None)
+            (self._names.add if row else self._names.discard)(name)
+            try:
+                if row and not (settings := parse(UpstreamSettings, jsontext.loads(row), name)).runs_code:
+                    self._stored[name] = settings
+            except InvalidRequest as error:
+                log.error("a stored upstream cannot be used here: %s", error)
+            if self._running and name not in self.configured:
+                if old := self._links.pop(name, None):
+                    self._tasks.start(old.retire())
+                if name in self._stored:
+                    self._start(name, self._link(name))
+
+    def _sort(self, changes: dict[str, Tool | None]) -> None:
+        for tools in self._tools.values():
+            for name in changes:
+                tools.pop(name, None)
+        for name, tool in changes.items():
+            if tool and tool.upstream:
+                self._tools[tool.upstream][name] = tool
+
+
+def _missing(tool: Tool) -> Reply:
+    return Reply(Ending.UNREACHABLE, message=f"the upstream {tool.upstream} is not set up on this server")
