@@ -1,0 +1,125 @@
+"""Lessons in Redis, a row for each tool, mirrored by every replica."""
+
+import heapq
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable
+
+import msgspec
+
+from reach_server import jsontext
+from reach_server.dispatch.learning.lessons import Lesson, predecessors, weights, with_lesson
+from reach_server.store.mirror import Mirror, Rows
+from reach_server.store.store import Store
+
+_LONGEST_REQUEST = 500
+_LIFE = 180 * 86400
+_MOST_SUCCESSORS = 10
+_PAGE = 100
+
+_decode = msgspec.json.Decoder(list[Lesson]).decode
+
+
+class Learning:
+    def __init__(
+        self,
+        store: Store,
+        prepare: Callable[[str], Awaitable[None]],
+        changed: Callable[[Collection[str], Collection[str]], None],
+    ) -> None:
+        """`prepare` encodes a request. `changed` is told which tools to index again, and which requests are gone."""
+        self._store, self._prepare, self._changed = store, prepare, changed
+        self._lessons: dict[str, list[Lesson]] = {}
+        self._by_user: Counter[str] = Counter()
+        self._by_request: Counter[str] = Counter()
+        self._successors: dict[str, dict[str, int]] = {}
+        mirror = Mirror(store, "learning")
+        self._table = mirror.table("lessons", self._apply)
+        self.catch_up, self.run = mirror.catch_up, mirror.run
+
+    async def teach(self, request: str, tool: str, user: str, strong: bool, previous_tool: str = "") -> None:
+        """`user` is any text that names one; all traffic with none is one user."""
+        if request := request.strip()[:_LONGEST_REQUEST]:
+            await self._add(tool, Lesson(request, "", jsontext.digest(user), strong, self._store.now()))
+        await self.teach_sequence(previous_tool, tool, user)
+
+    async def teach_sequence(self, previous_tool: str, tool: str, user: str) -> None:
+        if previous_tool and previous_tool != tool:
+            await self._add(tool, Lesson("", previous_tool, jsontext.digest(user), False, self._store.now()))
+
+    def tools(self) -> list[str]:
+        return sorted(self._lessons)
+
+    def lessons(self, tool: str) -> list[Lesson]:
+        return self._lessons.get(tool, [])
+
+    def taught(self, tool: str) -> dict[str, float]:
+        return weights(self.lessons(tool))
+
+    def follows(self, previous_tool: str) -> dict[str, float]:
+        """The tools that come next, each from 0 to 1: more with more users, and less with more rivals."""
+        users = self._successors.get(previous_tool, {})
+        total = sum(users.values()) + 2
+        return {tool: users[tool] / total for tool in heapq.nlargest(_MOST_SUCCESSORS, users, lambda t: (users[t], t))}
+
+    async def reset(self, tool: str | None) -> int:
+        """Forget one tool's lessons, or all. Returns how many."""
+        return await self._remove(lambda _: True, tool)
+
+    async def erase(self, user: str) -> int:
+        digest = jsontext.digest(user)
+        return await self._remove(lambda lesson: lesson.user == digest)
+
+    async def expire(self) -> None:
+        oldest = self._store.now() - _LIFE
+        await self._remove(lambda lesson: lesson.time < oldest)
+
+    async def _add(self, tool: str, lesson: Lesson) -> None:
+        def decide() -> Rows:
+            lessons = with_lesson(self.lessons(tool), lesson, self._by_user[lesson.user])
+            return {tool: msgspec.json.encode(lessons)} if lessons else {}
+
+        if decide() and not self._store.shedding:
+            if lesson.request:
+                await self._prepare(lesson.request)
+            await self._table.change(decide)
+
+    async def _remove(self, unwanted: Callable[[Lesson], bool], only: str | None = None) -> int:
+        await self.catch_up()
+        names = [name for name in ([only] if only else self._lessons) if any(map(unwanted, self.lessons(name)))]
+        removed: dict[str, int] = {}
+        for start in range(0, len(names), _PAGE):
+
+            def decide(page: Iterable[str] = names[start : start + _PAGE]) -> Rows:
+                kept = {name: [lesson for lesson in self.lessons(name) if not unwanted(lesson)] for name in page}
+                removed.update((name, len(self.lessons(name)) - len(kept[name])) for name in page)
+                return {name: msgspec.json.encode(lessons) if lessons else None for name, lessons in kept.items()}
+
+            await self._table.change(decide)
+        return sum(removed.values())
+
+    def _apply(self, rows: Rows) -> None:
+        retaught, requests = [], set[str]()
+        for tool, row in rows.items():
+            old, new = self._lessons.pop(tool, []), _decode(row or b"[]")
+            if new:
+                self._lessons[tool] = new
+            _recount(self._by_user, [lesson.user for lesson in old], [lesson.user for lesson in new])
+            _recount(self._by_request, [lesson.request for lesson in old], [lesson.request for lesson in new])
+            for previous in predecessors(old):
+                del self._successors[previous][tool]
+                if not self._successors[previous]:
+                    del self._successors[previous]
+            for previous, users in predecessors(new).items():
+                self._successors.setdefault(previous, {})[tool] = users
+            if weights(old) != weights(new):
+                retaught.append(tool)
+                requests.update(weights(old))
+        self._changed(retaught, [request for request in requests if request not in self._by_request])
+
+
+def _recount(counts: Counter[str], old: list[str], new: list[str]) -> None:
+    counts.update(new)
+    counts.subtract(old)
+    for key in old:
+        if not counts[key]:
+            del counts[key]

@@ -1,0 +1,147 @@
+"""All tools by vectors and words. It finds a request's candidates, and gathers the evidence on each."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reach_server.catalog.tool import Tool
+from reach_server.dispatch.recall.entry import ANY_LANGUAGE, Entry, Placement
+from reach_server.dispatch.recall.slots import Mask, Scores, with_room
+from reach_server.dispatch.recall.vectors import EXACT_UP_TO, VectorIndex
+from reach_server.dispatch.recall.words import Asked, WordIndex
+from reach_server.encoding.encoder import Vectors
+
+_PER_VIEW = 20
+
+
+class Subset:
+    """The tools that `admits` lets through. Once it has been searched, the index keeps it up to date."""
+
+    def __init__(self, admits: Callable[[Tool], bool]) -> None:
+        self.admits = admits
+        self.mask: Mask = np.zeros(1, np.bool_)
+        self.size = self.not_english = 0
+
+    def count(self, slot: int, entry: Entry, present: bool) -> None:
+        self.mask = with_room(self.mask, slot)
+        if (present and self.admits(entry.tool)) != self.mask[slot]:
+            self.mask[slot] = present
+            self.size += 1 if present else -1
+            self.not_english += 0 if entry.english else 1 if present else -1
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A request's views: the whole of it, then each clause if it has several."""
+
+    words: list[list[str]]
+    encoder: int
+    vectors: Vectors | None
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Cosines are by view and candidate, and NaN where there is no such vector."""
+
+    entries: list[Entry]
+    nearest: Scores
+    summary: Scores
+    not_for: Scores
+    taught: Scores
+    asked: Asked
+    matched: Scores
+    """By signal, request word and candidate."""
+
+
+class Index:
+    """Safe to share between threads."""
+
+    def __init__(self, encoders: int, exact_up_to: int = EXACT_UP_TO) -> None:
+        self._lock = threading.Lock()
+        self._slots: dict[str, int] = {}
+        self._entries: dict[int, Entry] = {}
+        self._free: list[int] = []
+        self._subsets: weakref.WeakSet[Subset] = weakref.WeakSet()
+        self._words = WordIndex()
+        self._own, self._not_for, self._taught = ([VectorIndex(exact_up_to) for _ in range(encoders)] for _ in range(3))
+
+    def put(self, entry: Entry, placements: Sequence[Placement]) -> None:
+        with self._lock:
+            if (slot := self._slots.get(entry.tool.name)) is None:
+                slot = self._slots[entry.tool.name] = self._free.pop() if self._free else len(self._slots) + 1
+            self._set(slot, entry, placements)
+
+    def remove(self, name: str) -> None:
+        with self._lock:
+            if slot := self._slots.pop(name, None):
+                self._set(slot, None, [Placement([], [], [])] * len(self._own))
+                self._free.append(slot)
+
+    def follow(self, subset: Subset) -> None:
+        with self._lock:
+            if subset not in self._subsets:
+                subset.mask = np.zeros(len(self._slots) + len(self._free) + 1, np.bool_)
+                for slot, entry in self._entries.items():
+                    subset.count(slot, entry, True)
+                self._subsets.add(subset)
+
+    def gather(
+        self, reading: Reading, subset: Subset, limit: int, also: Iterable[str] = (), learned: bool = True
+    ) -> Evidence | None:
+        """For a subset that is followed. None if there is no candidate."""
+        with self._lock:
+            encoder, vectors, count = reading.encoder, reading.vectors, max(limit, _PER_VIEW)
+            asked = self._words.ask(reading.words)
+            found = self._words.nearest(asked, subset.mask, count)
+            if vectors is not None and subset.size:
+                share = subset.size / len(self._entries)
+                for source in [self._own[encoder], self._taught[encoder]][: 1 + learned]:
+                    found += source.nearest(vectors, subset.mask, share, count)
+            slots = {slot for part in found for slot in part.tolist()}
+            slots.update(slot for name in also if subset.mask[slot := self._slots.get(name, 0)])
+            # By name, so that equal scores rank the same on every replica.
+            ordered = sorted(slots, key=lambda slot: self._entries[slot].tool.name)
+            return self._evidence(reading, asked, ordered) if ordered else None
+
+    def vector(self, name: str) -> Vectors | None:
+        with self._lock:
+            return self._own[ANY_LANGUAGE].first(self._slots.get(name, 0))
+
+    def neighbours(self, name: str, subset: Subset, count: int) -> list[tuple[str, float]]:
+        """The tools nearest to this one, with their cosines."""
+        with self._lock:
+            vectors, own = self._own[ANY_LANGUAGE], self._slots.get(name, 0)
+            if (vector := vectors.first(own)) is None:
+                return []
+            found = vectors.nearest(vector[None], subset.mask, subset.size / len(self._entries), count + 1)
+            slots = [slot for part in found for slot in part.tolist() if slot != own]
+            cosines = vectors.similarity(vector[None], slots)[1][0].tolist()
+            pairs = zip((self._entries[slot].tool.name for slot in slots), cosines, strict=True)
+            return sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:count]
+
+    def _set(self, slot: int, entry: Entry | None, placements: Sequence[Placement]) -> None:
+        old = self._entries.pop(slot, None)
+        if entry:
+            self._entries[slot] = entry
+        for subset in self._subsets:
+            for counted, present in ((old, False), (entry, True)):
+                if counted:
+                    subset.count(slot, counted, present)
+        self._words.put(slot, entry.bag if entry else None)
+        for encoder, placement in enumerate(placements):
+            self._own[encoder].put(slot, placement.own)
+            self._not_for[encoder].put(slot, placement.not_for)
+            self._taught[encoder].put(slot, placement.taught)
+
+    def _evidence(self, reading: Reading, asked: Asked, slots: list[int]) -> Evidence:
+        if reading.vectors is None:
+            nearest = summary = not_for = taught = np.full((len(reading.words), len(slots)), np.nan, np.float32)
+        else:
+            nearest, summary = self._own[reading.encoder].similarity(reading.vectors, slots)
+            not_for, _ = self._not_for[reading.encoder].similarity(reading.vectors, slots)
+            taught, _ = self._taught[reading.encoder].similarity(reading.vectors, slots)
+        entries = [self._entries[slot] for slot in slots]
+        return Evidence(entries, nearest, summary, not_for, taught, asked, self._words.match(asked, slots))

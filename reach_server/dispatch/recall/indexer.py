@@ -1,0 +1,135 @@
+"""Keeps the index in step with the catalogue and with what has been learned, away from the event loop."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+
+from reach_server.catalog.tool import Tool
+from reach_server.dispatch.recall.entry import ANY_LANGUAGE, Taught, entry, texts
+from reach_server.dispatch.recall.index import Index
+from reach_server.dispatch.recall.profile import Profile, profile
+from reach_server.dispatch.recall.text import is_english
+from reach_server.encoding.cache import VectorCache, field
+from reach_server.encoding.encoder import Vectors
+from reach_server.errors import DependencyUnavailable
+
+log = logging.getLogger(__name__)
+
+_BATCH = 64
+_Work = list[tuple[Tool, Profile, Taught]]
+
+
+class Indexer:
+    def __init__(self, taught: Callable[[str], Taught], threads: Executor, lanes: int) -> None:
+        self.caches: list[VectorCache] = []
+        self._taught, self._threads, self._lanes = taught, threads, lanes
+        self._tools: dict[str, Tool] = {}
+        self._pending: dict[str, int] = {}
+        """Names in the order in which they changed, each with its place in that order."""
+        self._tickets = itertools.count()
+        self._oldest_in_hand: int | None = None
+        self._without_vectors: set[str] = set()
+        self._wake, self._progress = asyncio.Event(), asyncio.Condition()
+
+    def changed(self, updates: Mapping[str, Tool | None]) -> None:
+        for name, tool in updates.items():
+            if tool:
+                self._tools[name] = tool
+            else:
+                self._tools.pop(name, None)
+        self.refresh(updates)
+
+    def refresh(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._pending.setdefault(name, next(self._tickets))
+        self._wake.set()
+
+    async def settled(self) -> None:
+        ticket = next(self._tickets)
+
+        def done() -> bool:
+            waiting = next(iter(self._pending.values()), ticket)
+            return (waiting if self._oldest_in_hand is None else self._oldest_in_hand) >= ticket
+
+        async with self._progress:
+            await self._progress.wait_for(done)
+
+    async def prepare(self, tools: Sequence[Tool]) -> None:
+        batches = (tools[start : start + _BATCH] for start in range(0, len(tools), _BATCH))
+
+        async def lane() -> None:
+            for batch in batches:
+                await self._vectors(await self._read(batch))
+
+        await asyncio.gather(*(lane() for _ in range(self._lanes)))
+
+    async def prepare_request(self, request: str) -> None:
+        for encoder, cache in enumerate(self.caches):
+            if encoder == ANY_LANGUAGE or is_english(request):
+                await cache.get([request])
+
+    async def run(self, index: Index) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            while self._pending:
+                names = list(itertools.islice(self._pending, _BATCH))
+                self._oldest_in_hand = min(map(self._pending.pop, names))
+                try:
+                    await self._apply(index, names)
+                except Exception:
+                    log.exception("tools could not be indexed: %s", ", ".join(names))
+                self._oldest_in_hand = None
+                async with self._progress:
+                    self._progress.notify_all()
+
+    async def retry(self) -> None:
+        """Tools that were indexed while the encoder was down get their vectors once it is back."""
+        if self._without_vectors:
+            try:
+                await self.prepare([self._tools[name] for name in self._without_vectors if name in self._tools])
+            except DependencyUnavailable:
+                return
+            self.refresh(self._without_vectors)
+            self._without_vectors.clear()
+
+    async def sweep(self) -> None:
+        used: set[bytes] = set()
+        tools = list(self._tools.values())
+        for start in range(0, len(tools), _BATCH):
+            used.update(map(field, _texts(await self._read(tools[start : start + _BATCH]), ANY_LANGUAGE)))
+        for cache in self.caches:
+            await cache.keep_only(used)
+
+    async def _read(self, tools: Sequence[Tool]) -> _Work:
+        profiles = await asyncio.get_running_loop().run_in_executor(self._threads, lambda: list(map(profile, tools)))
+        return [(tool, read, self._taught(tool.name)) for tool, read in zip(tools, profiles, strict=True)]
+
+    async def _vectors(self, work: _Work) -> list[dict[str, Vectors]]:
+        return [await cache.get(_texts(work, encoder)) for encoder, cache in enumerate(self.caches)]
+
+    async def _apply(self, index: Index, names: list[str]) -> None:
+        gone = [name for name in names if name not in self._tools]
+        work = await self._read([self._tools[name] for name in names if name in self._tools])
+        try:
+            vectors = await self._vectors(work)
+        except DependencyUnavailable as error:
+            log.warning("%d tools are found by their words alone for now: %s", len(work), error)
+            self._without_vectors.update(names)
+            vectors = [{} for _ in self.caches]
+
+        def apply() -> None:
+            for name in gone:
+                index.remove(name)
+            for tool, read, taught in work:
+                index.put(*entry(tool, read, taught, vectors))
+                time.sleep(0)  # Hands the interpreter to the event loop, which would otherwise wait 5 ms for it.
+
+        await asyncio.get_running_loop().run_in_executor(self._threads, apply)
+
+
+def _texts(work: _Work, encoder: int) -> list[str]:
+    return [text for _, read, taught in work for group in texts(read, taught, encoder) for text in group]

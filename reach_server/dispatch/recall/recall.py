@@ -1,0 +1,165 @@
+"""The second layer of the funnel: the tools nearest to a request, by vectors and words."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+
+from reach_server.background import Tasks, every
+from reach_server.catalog.tool import Tool
+from reach_server.dispatch.learning import Learning
+from reach_server.dispatch.recall.entry import ANY_LANGUAGE
+from reach_server.dispatch.recall.index import Index, Subset
+from reach_server.dispatch.recall.indexer import Indexer
+from reach_server.dispatch.recall.reader import read
+from reach_server.dispatch.recall.scoring import Match, rank
+from reach_server.encoding import load_encoders
+from reach_server.encoding.cache import VectorCache
+from reach_server.encoding.encoder import Vectors
+from reach_server.errors import DependencyUnavailable, StoreUnavailable
+from reach_server.settings.encoder import EncoderSettings
+from reach_server.store.store import Store
+
+T = TypeVar("T")
+
+_RETRY_EVERY, _SWEEP_EVERY = 2, 6 * 3600
+_REMOTE_REQUESTS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    matches: list[Match]
+    """Best first, however low their scores."""
+    aside: list[Match]
+    """Tools of the other subset that would have come first."""
+    notice: str
+    """Why only words were used, if so."""
+
+
+class Recall:
+    """Construct it before the store opens. It searches from memory, so it goes on while Redis is down."""
+
+    def __init__(self, settings: EncoderSettings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        spare = min(max(cores - 1, 1), 8)  # One core is left to the event loop.
+        self._requests = ThreadPoolExecutor(_REMOTE_REQUESTS if settings.base_url else spare, "recall")
+        self._bulk = ThreadPoolExecutor(spare, "indexing")
+        self._indexer = Indexer(lambda name: self.learning.taught(name), self._bulk, spare)
+        self.learning: Learning = Learning(store, self._indexer.prepare_request, self._relearned)
+        self._everything = Subset(lambda _: True)
+        self._tasks = Tasks()
+
+    async def __aenter__(self) -> Self:
+        self._encoders = await self._in_bulk(lambda: load_encoders(self._settings))
+        self._indexer.caches = [VectorCache(encoder, self._store, self._bulk) for encoder in self._encoders]
+        self._index = Index(len(self._encoders))
+        await self.learning.catch_up()
+        for work in (self._indexer.run(self._index), every(_RETRY_EVERY, self._indexer.retry), self._tidy()):
+            self._tasks.start(work)
+        self._tasks.start(self.learning.run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._tasks.stop()
+        for threads in (self._requests, self._bulk):
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def encoded(self) -> int:
+        """How many texts this replica has had to encode for the index."""
+        return sum(cache.encoded for cache in self._indexer.caches)
+
+    async def prepare(self, tools: Sequence[Tool]) -> None:
+        """Put the tools' vectors in the cache, so that no replica encodes them when they are registered."""
+        await self._indexer.prepare(tools)
+
+    def changed(self, updates: Mapping[str, Tool | None]) -> None:
+        self._indexer.changed(updates)
+
+    async def settled(self) -> None:
+        """Return once every change so far can be found."""
+        await self._indexer.settled()
+
+    def subset(self, admits: Callable[[Tool], bool]) -> Subset:
+        """Keep it: its first search reads the whole catalogue. `admits` runs on other threads."""
+        return Subset(admits)
+
+    async def search(
+        self,
+        request: str,
+        subset: Subset,
+        limit: int,
+        *,
+        context: str = "",
+        previous_tool: str = "",
+        learned: bool = True,
+        also: Collection[str] = (),
+        aside: Subset | None = None,
+    ) -> Found:
+        """The best `limit` tools of the subset, followed by those of `also` that are in it."""
+        follows = self.learning.follows(previous_tool) if learned else {}
+
+        def search() -> Found:
+            self._index.follow(subset)
+            try:
+                reading, notice = read(self._encoders, request, context, not subset.not_english), ""
+            except DependencyUnavailable as error:
+                reading, notice = read([], request, context, False), f"Matched by words alone: {error}."
+            evidence = self._index.gather(reading, subset, limit, [*also, *follows], learned)
+            matches = rank(evidence, limit, also, learned, follows) if evidence else []
+            if aside:
+                self._index.follow(aside)
+                if aside.size and (evidence := self._index.gather(reading, aside, 1, (), learned)):
+                    first = matches[0].score if matches else 0
+                    others = [match for match in rank(evidence, limit, (), learned, {}) if match.score > first]
+                    return Found(matches, others, notice)
+            return Found(matches, [], notice)
+
+        return await asyncio.get_running_loop().run_in_executor(self._requests, search)
+
+    async def vectors(self, texts: Sequence[str]) -> Vectors:
+        """Unit vectors that compare across languages, and with `tool_vectors`."""
+        encoder = self._encoders[ANY_LANGUAGE]
+        loop, size = asyncio.get_running_loop(), encoder.batch_size
+        batches = [texts[start : start + size] for start in range(0, len(texts), size)]
+        found = [await loop.run_in_executor(self._bulk, encoder.encode, batch) for batch in batches]
+        return np.concatenate(found) if found else np.zeros((0, 0), np.float32)
+
+    async def tool_vectors(self, names: Sequence[str]) -> Vectors:
+        """A row for each name: zeros if it is not indexed."""
+        found = await self._in_bulk(lambda: [self._index.vector(name) for name in names])
+        none = np.zeros(max((len(vector) for vector in found if vector is not None), default=0), np.float32)
+        return np.array([none if vector is None else vector for vector in found], np.float32)
+
+    async def neighbours(self, names: Sequence[str], count: int) -> dict[str, list[tuple[str, float]]]:
+        """For each name, the nearest other tools with their cosines."""
+        await self._in_bulk(lambda: self._index.follow(self._everything))
+        found: dict[str, list[tuple[str, float]]] = {}
+
+        def look(batch: Sequence[str]) -> None:
+            found.update((name, self._index.neighbours(name, self._everything, count)) for name in batch)
+
+        for start in range(0, len(names), 64):
+            await asyncio.get_running_loop().run_in_executor(self._bulk, look, names[start : start + 64])
+        return found
+
+    async def _in_bulk(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._bulk, work)
+
+    def _relearned(self, names: Collection[str], forgotten: Collection[str]) -> None:
+        self._indexer.refresh(names)
+        for cache in self._indexer.caches:
+            cache.forget(forgotten)
+
+    async def _tidy(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_EVERY)
+            with contextlib.suppress(StoreUnavailable):
+                await self.learning.expire()
+                await self._indexer.sweep()

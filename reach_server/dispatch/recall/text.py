@@ -1,0 +1,71 @@
+"""How requests and descriptions are cut into clauses and words."""
+
+import functools
+import re
+import unicodedata
+
+import Stemmer
+
+_MOST_CLAUSES = 8
+
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"([{_CJK}]+)|([^\W\d_{_CJK}]+|\d+)")
+_NAME_BREAK = re.compile(r"[_.\-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_LATIN_WORD = re.compile(r"[A-Za-z]+")
+_OTHER_LETTER = re.compile(r"[^\W\d_A-Za-z]")
+_CLAUSE_BREAK = re.compile(
+    r"(?<=[.?!;]) |(?<=[。\n])|(?<=[?!;])(?=[^\x00-\x7f])|(?<=,) (?=(?:and|then|also|but)\b)| (?=and (?:then|also)\b)"
+    r"|(?<=,)(?=并|然后|同时|另外|还|再|以及|顺便)"
+)
+_FILLER = frozenset(
+    _LATIN_WORD.findall(
+        "a about also an and any are as at be been by can could d did do does for from had has have help how i if in "
+        "into is it its like ll m me my need of on or our please re s should so some t that the then there these this "
+        "those to ve want was we what which will with would you your"
+    )
+)
+
+
+def clean(text: str) -> str:
+    """Full-width and other compatibility forms read as the plain ones."""
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+def shortened(text: str, most_bytes: int) -> str:
+    """Its start and its end, where people say what they want."""
+    data, half = text.encode(), most_bytes // 2
+    return text if len(data) <= most_bytes else (data[:half] + b"\n" + data[-half:]).decode(errors="ignore")
+
+
+def spaced(name: str) -> str:
+    """`getOrder_status` as `get Order status`."""
+    return _NAME_BREAK.sub(" ", name).strip()
+
+
+def is_english(text: str) -> bool:
+    """Judged by script. A few foreign names in an English sentence do not change it."""
+    return text.isascii() or 4 * len(_OTHER_LETTER.findall(text)) <= len(_LATIN_WORD.findall(text))
+
+
+def clauses(request: str) -> list[str]:
+    """The parts that may each want a tool of their own."""
+    parts = [part.strip() for part in _CLAUSE_BREAK.split(request) if part.strip()]
+    size = -(-len(parts) // _MOST_CLAUSES) or 1
+    return [" ".join(parts[start : start + size]) for start in range(0, len(parts), size)]
+
+
+def words(text: str) -> list[str]:
+    """Stems without filler, in order. Chinese has no spaces, so it gives each character and each adjacent two."""
+    found: list[str] = []
+    for run, word in _WORD.findall(spaced(text).lower()):
+        if run:
+            found += [run[start:end] for start in range(len(run)) for end in (start + 1, start + 2) if end <= len(run)]
+        elif word not in _FILLER:
+            found.append(_stem(word))
+    return found
+
+
+@functools.lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    stem: str = Stemmer.Stemmer("english", 0).stemWord(word)  # A stemmer cannot be shared between threads.
+    return stem

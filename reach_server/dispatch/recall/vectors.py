@@ -1,0 +1,126 @@
+"""The tools' vectors from one encoder. A tool has several, and its nearest one counts."""
+
+import hnswlib
+import numpy as np
+
+from reach_server.dispatch.recall.slots import Mask, Scores, Slots, best, with_room
+from reach_server.encoding.encoder import Vectors
+
+EXACT_UP_TO = 8000
+"""Rows. Below this a scan is as quick as the graph, and a restart has no graph to build."""
+
+_BLOCK = 32
+_BREADTH = 128
+_WIDEST_SEARCH = 2048
+
+
+class VectorIndex:
+    def __init__(self, exact_up_to: int = EXACT_UP_TO) -> None:
+        self._exact_up_to = exact_up_to
+        self._matrix: Vectors = np.zeros((0, 0), np.float32)
+        self._owners: Slots = np.zeros(0, np.intp)
+        self._rows: dict[int, list[int]] = {}
+        self._free: list[int] = []
+        self._size = 0
+        self._graph: hnswlib.Index | None = None
+        self._linked = 0
+
+    def put(self, slot: int, vectors: list[Vectors]) -> None:
+        """Replace the slot's vectors. Those that stay the same cost nothing."""
+        old = {self._matrix[row].tobytes(): row for row in self._rows.get(slot, ())}
+        kept = [old.pop(vector.tobytes(), None) for vector in vectors]
+        for row in set(self._rows.pop(slot, ())).difference(kept):
+            self._owners[row] = 0
+            self._free.append(row)
+        if vectors:
+            pairs = zip(kept, vectors, strict=True)
+            self._rows[slot] = [self._add(slot, vector) if row is None else row for row, vector in pairs]
+
+    def first(self, slot: int) -> Vectors | None:
+        return self._matrix[self._rows[slot][0]].copy() if slot in self._rows else None
+
+    def nearest(self, queries: Vectors, allowed: Mask, share: float, count: int) -> list[Slots]:
+        """For each query, about `count` allowed slots. `share` is the part of all tools that is allowed."""
+        if not self._rows:
+            return []
+        if self._graph is not None and self._linked == self._size:
+            found = self._walk(self._graph, queries, allowed, share, count)
+            if found is not None:
+                return found
+        return self._scan(queries, allowed, count)
+
+    def similarity(self, queries: Vectors, slots: list[int]) -> tuple[Scores, Scores]:
+        """Each query's cosine to each slot's nearest vector, and to its first. NaN for a slot that has none."""
+        nearest, first = np.full((2, len(queries), len(slots)), np.nan, np.float32)
+        if rows := {at: self._rows[slot] for at, slot in enumerate(slots) if slot in self._rows}:
+            starts = np.cumsum([0, *map(len, rows.values())])[:-1]
+            cosines = _cosines(self._matrix[[row for own in rows.values() for row in own]], queries)
+            nearest[:, list(rows)] = np.maximum.reduceat(cosines, starts, axis=1)
+            first[:, list(rows)] = cosines[:, starts]
+        return nearest, first
+
+    def _add(self, slot: int, vector: Vectors) -> int:
+        if not self._size:
+            self._matrix = np.zeros((0, len(vector)), np.float32)
+        row = self._free.pop() if self._free else self._size
+        self._size = max(self._size, row + 1)
+        self._matrix, self._owners = with_room(self._matrix, row), with_room(self._owners, row)
+        self._matrix[row], self._owners[row] = vector, slot
+        if self._size > self._exact_up_to:
+            self._link(row)
+        return row
+
+    def _link(self, row: int) -> None:
+        """The graph catches up a few rows at a time, so that no one change pays for building it."""
+        if self._graph is None:
+            self._graph = hnswlib.Index("ip", self._matrix.shape[1])
+            self._graph.init_index(len(self._matrix), M=16, ef_construction=100)
+            self._graph.set_ef(_BREADTH)
+        if self._graph.max_elements < self._size:
+            self._graph.resize_index(len(self._matrix))
+        # A freed row stays in the graph, ownerless, until it is used again: hnswlib then moves its label.
+        rows = [row] if row < self._linked else list(range(self._linked, min(self._linked + 4, self._size)))
+        self._graph.add_items(self._matrix[rows], rows, num_threads=1)
+        self._linked = max(self._linked, rows[-1] + 1)
+
+    def _walk(
+        self, graph: hnswlib.Index, queries: Vectors, allowed: Mask, share: float, count: int
+    ) -> list[Slots] | None:
+        """None if a scan is the better way. Filters are slow in hnswlib, so it is asked for more and sifted."""
+        share *= 1 - len(self._free) / self._size
+        if share * self._size < self._exact_up_to / 2:
+            return None
+        width = int(2 * count / share)
+        while width <= min(_WIDEST_SEARCH, self._size):
+            try:
+                rows, _ = graph.knn_query(queries, k=width, num_threads=1)
+            except RuntimeError:  # It found fewer than were asked for.
+                break
+            found = [list(dict.fromkeys(slots[allowed[slots]].tolist())) for slots in self._owners[rows]]
+            if min(map(len, found)) >= count:
+                return [np.array(slots[:count]) for slots in found]
+            width *= 4
+        return None
+
+    def _scan(self, queries: Vectors, allowed: Mask, count: int) -> list[Slots]:
+        rows = np.flatnonzero(allowed[self._owners[: self._size]])
+        if not len(rows):
+            return []
+        if 3 * len(rows) < self._size:
+            cosines = _cosines(self._matrix[rows], queries)
+        else:
+            cosines = _cosines(self._matrix[: self._size], queries)[:, rows]
+        owners, found = self._owners[rows], []
+        for of_query in cosines + 2:
+            nearest = np.zeros(len(allowed), np.float32)
+            np.maximum.at(nearest, owners, of_query)
+            found.append(best(nearest, count))
+        return found
+
+
+def _cosines(matrix: Vectors, queries: Vectors) -> Scores:
+    """In small blocks: on a larger product BLAS starts threads, which spin on the cores that other requests need."""
+    whole = len(matrix) - len(matrix) % _BLOCK
+    columns = np.ascontiguousarray(queries.T)
+    blocks = matrix[:whole].reshape(-1, _BLOCK, matrix.shape[1]) @ columns
+    return np.concatenate([blocks.reshape(whole, len(queries)), matrix[whole:] @ columns]).T

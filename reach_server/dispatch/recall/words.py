@@ -1,0 +1,159 @@
+"""The tools' words: BM25, and how much of a tool's name, description and phrasing a request repeats."""
+
+import itertools
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reach_server.dispatch.recall.profile import Profile
+from reach_server.dispatch.recall.slots import Mask, Scores, Slots, best, with_room
+from reach_server.dispatch.recall.text import words
+
+SIGNALS = ("words", "name", "description", "pairs", "learned_words")
+_COUNT, _NAME, _DESCRIPTION, _PAIR, _LEARNED = range(len(SIGNALS))
+
+_SATURATION, _LENGTH_EFFECT = 1.2, 0.4
+_PARAMETER_WEIGHT = 0.625
+_MOST_WORDS = 400
+# Candidates come from a request's rarest words. Common ones add little, and their lists grow with the catalogue.
+_MOST_POSTINGS = 20_000
+# Rarity is judged as if this many unrelated tools were there too, so that a word means the same among 3 as among 3,000.
+_UNSEEN_TOOLS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Bag:
+    """A tool's words and word pairs by hash, with a column for each signal."""
+
+    keys: NDArray[np.uint32]
+    values: NDArray[np.float16]
+
+    @property
+    def length(self) -> int:
+        return int(self.values[:, _COUNT].sum(dtype=np.float32))
+
+    @property
+    def postings(self) -> Iterable[tuple[int, float]]:
+        counts = self.values[:, _COUNT] + self.values[:, _LEARNED]
+        return zip(self.keys[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)
+
+
+def bag(profile: Profile, lessons: Iterable[tuple[str, float]] = ()) -> Bag:
+    rows: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(SIGNALS))
+    name, description = words(profile.name), words(profile.description)[:_MOST_WORDS]
+    phrases = [words(phrase) for phrase in profile.phrases]
+    for word in itertools.chain(name, description, dict.fromkeys(itertools.chain(*phrases))):
+        rows[word][_COUNT] += 1
+    for word in words(profile.parameters)[:_MOST_WORDS]:
+        rows[word][_COUNT] += _PARAMETER_WEIGHT
+    for column, distinct in ((_NAME, dict.fromkeys(name)), (_DESCRIPTION, dict.fromkeys(description))):
+        for word in distinct:
+            rows[word][column] = 1 / (len(distinct) + 1)
+    for pair in itertools.chain(*map(_pairs, [name, description, *phrases])):
+        rows[pair][_PAIR] = 1
+    for request, weight in lessons:
+        for word in dict.fromkeys(words(request)):
+            rows[word][_LEARNED] += weight
+    values = np.array(list(rows.values()), np.float16).reshape(-1, len(SIGNALS))
+    return Bag(np.array([_key(word) for word in rows], np.uint32), values)
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """A request's words and pairs, in the order of their hashes, and what each weighs in each view of it."""
+
+    words: list[str]
+    keys: NDArray[np.uint32]
+    tools: NDArray[np.intp]
+    """How many tools have each."""
+    weights: Scores
+
+
+class WordIndex:
+    def __init__(self) -> None:
+        self._bags: dict[int, Bag] = {}
+        self._postings: dict[int, tuple[array[int], array[float]]] = {}
+        self._lengths: Scores = np.zeros(1, np.float32)
+        self._total_length = 0
+
+    def put(self, slot: int, new: Bag | None) -> None:
+        if old := self._bags.pop(slot, None):
+            self._total_length -= old.length
+            for key, _ in old.postings:
+                slots, counts = self._postings[key]
+                at = int((np.frombuffer(slots, np.int32) == slot).argmax())
+                slots[at], counts[at] = slots[-1], counts[-1]
+                del slots[-1], counts[-1]
+                if not slots:
+                    del self._postings[key]
+        if new:
+            self._bags[slot] = new
+            self._lengths = with_room(self._lengths, slot)
+            self._lengths[slot] = length = new.length
+            self._total_length += length
+            for key, count in new.postings:
+                slots, counts = self._postings.get(key) or self._postings.setdefault(key, (array("i"), array("f")))
+                slots.append(slot)
+                counts.append(count)
+
+    def ask(self, views: list[list[str]]) -> Asked:
+        keyed = [{_key(word): word for word in (*view, *_pairs(view))} for view in views]
+        spelled = dict(sorted({key: word for view in keyed for key, word in view.items()}.items()))
+        tools = np.array([len(self._postings[key][0]) if key in self._postings else 0 for key in spelled], np.intp)
+        everyone = len(self._bags) + _UNSEEN_TOOLS
+        rarity = np.log((everyone + 1) / (np.maximum(tools, 1) + 0.5)) / np.log((everyone + 1) / 1.5)
+        weights = np.array([[key in view for key in spelled] for view in keyed]) * rarity
+        weights /= np.sqrt(1 + (weights**2) @ (tools > 0))[:, None]
+        return Asked(list(spelled.values()), np.array(list(spelled), np.uint32), tools, weights.astype(np.float32))
+
+    def nearest(self, asked: Asked, allowed: Mask, count: int) -> list[Slots]:
+        """For each view, about `count` allowed slots."""
+        order = np.argsort(asked.tools, kind="stable")
+        order = order[(asked.tools[order] > 0) & (np.cumsum(asked.tools[order]) <= _MOST_POSTINGS)]
+        if not len(order):
+            return []
+        lists = [self._postings[key] for key in asked.keys[order].tolist()]
+        slots = np.frombuffer(b"".join([slots for slots, _ in lists]), np.int32).astype(np.intp)
+        counts = np.frombuffer(b"".join([counts for _, counts in lists]), np.float32)
+        scores = self._saturated(counts, slots) * allowed[slots]
+        weights = asked.weights[:, order].repeat(asked.tools[order], axis=1)
+        return [best(np.bincount(slots, scores * view).astype(np.float32), count) for view in weights]
+
+    def match(self, asked: Asked, slots: list[int]) -> Scores:
+        """By signal, request word and slot."""
+        table = np.zeros((len(SIGNALS), len(asked.keys), len(slots)), np.float32)
+        bags = [self._bags[slot] for slot in slots]
+        keys = np.concatenate([bag.keys for bag in bags])
+        # A table of the hashes' low bits sifts out most keys at a fraction of a binary search's cost.
+        likely = np.zeros(4096, np.bool_)
+        likely[asked.keys & 4095] = True
+        found = np.flatnonzero(likely[keys & 4095])
+        word = np.searchsorted(asked.keys, keys[found]).clip(max=len(asked.keys) - 1)
+        same = asked.keys[word] == keys[found]
+        found, word = found[same], word[same]
+        tool = np.searchsorted(np.cumsum([len(bag.keys) for bag in bags]), found, side="right")
+        values = np.concatenate([bag.values for bag in bags])[found].astype(np.float32)
+        values[:, _COUNT] = self._saturated(values[:, _COUNT], np.array(slots)[tool])
+        values[:, _LEARNED] /= values[:, _LEARNED] + 2
+        table[:, word, tool] = values.T
+        return table
+
+    def _saturated(self, counts: Scores, slots: Slots) -> Scores:
+        relative = self._lengths[slots] * (len(self._bags) / max(self._total_length, 1))
+        norm = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * relative)
+        return (counts * (_SATURATION + 1) / (counts + norm)).astype(np.float32)
+
+
+def _key(word: str) -> int:
+    return zlib.crc32(word.encode())
+
+
+def _pairs(words: list[str]) -> list[str]:
+    """In Chinese these are runs of three characters."""
+    long = [word for word in words if len(word) > 1]
+    return [f"{first} {second}" for first, second in itertools.pairwise(long)]
