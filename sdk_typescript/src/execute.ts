@@ -1,0 +1,84 @@
+import { create } from "@bufbuild/protobuf";
+import { Backoff } from "./backoff.js";
+import type { Connection, Limits } from "./connection.js";
+import { hasReason, isPassing, ReachError } from "./errors.js";
+import {
+  type ExecuteRequest,
+  type ExecuteResponse,
+  ExecuteResponseSchema,
+  GatewayService,
+} from "./gen/agent_reach/v1/gateway_service_pb.js";
+import { stringifyJson } from "./json.js";
+import { type Plain, toPlain } from "./plain.js";
+
+/** How a call ended. Once a write may have been sent, only `ok`, `tool_error` or `outcome_unknown` can follow. */
+export type Status = Exclude<Plain<ExecuteResponse>["status"], "unspecified">;
+
+/** The end of a call, whether it ran or not. */
+export interface Execution extends Plain<ExecuteResponse> {
+  status: Status;
+  /** Execute again under this key to learn an unknown outcome. */
+  idempotencyKey: string;
+  /** The content of the tool message that answers the model's call. */
+  forModel(): string;
+}
+
+/** How long to go on repeating after the first failure, for a call that cannot have run and for one that may have. */
+const PATIENCE_MS = { unsent: 5000, sent: 30_000 };
+
+const leavesDoubt = (error: unknown) =>
+  hasReason(error, "UNREACHABLE", "INTERNAL", "STORE_UNAVAILABLE", "DEPENDENCY_UNAVAILABLE");
+
+/** Repeats one request under its key until it is answered, and never says that a call did not run if it may have. */
+export async function execute(connection: Connection, request: ExecuteRequest, limits: Limits): Promise<Execution> {
+  const pause = new Backoff();
+  let mayHaveRun = false;
+  for (;;) {
+    let sent = false;
+    try {
+      await connection.connect(limits);
+      sent = !limits.signal?.aborted;
+      const response = await connection.unary(GatewayService.method.execute, request, limits);
+      const done = execution(request, response);
+      // These two refusals are made without a look at the key, so they say nothing of an earlier attempt.
+      if (mayHaveRun && done.status === "not_found") return unknown(request, "the tool is no longer offered");
+      if (mayHaveRun && done.reason === "store_unavailable") {
+        throw new ReachError("STORE_UNAVAILABLE", "the server cannot reach its store");
+      }
+      return done;
+    } catch (error) {
+      mayHaveRun ||= sent && leavesDoubt(error);
+      if (isPassing(error) && (await pause.wait(limits, PATIENCE_MS[mayHaveRun ? "sent" : "unsent"]))) continue;
+      if (mayHaveRun) return unknown(request, (error as Error).message);
+      limits.signal?.throwIfAborted();
+      if (!isPassing(error)) throw error;
+      const message = `The call did not run (${error.message}). It is safe to try again later.`;
+      return unanswered(request, "unavailable", "server_unreachable", message);
+    }
+  }
+}
+
+function unknown(request: ExecuteRequest, cause: string): Execution {
+  const message =
+    `The call may have run, but its outcome could not be learnt (${cause}). ` +
+    "Do not make it again. Tell the user that it has to be checked.";
+  return unanswered(request, "outcome_unknown", "no_answer", message);
+}
+
+function unanswered(request: ExecuteRequest, status: Status, reason: string, message: string): Execution {
+  return { ...execution(request, create(ExecuteResponseSchema)), status, reason, message };
+}
+
+function execution({ idempotencyKey }: ExecuteRequest, response: ExecuteResponse): Execution {
+  const plain = toPlain(ExecuteResponseSchema, response);
+  // A status from a later protocol must not read as "it did not run".
+  const status = plain.status === "unspecified" ? "outcome_unknown" : plain.status;
+  return { ...plain, status, idempotencyKey, forModel };
+}
+
+function forModel(this: Execution): string {
+  const { status, message, userMessage, result } = this;
+  if (status === "ok" && !message) return stringifyJson(result);
+  const told = { status, message, tell_user: userMessage, result };
+  return stringifyJson(Object.fromEntries(Object.entries(told).filter(([, value]) => value !== "" && value !== null)));
+}
