@@ -1,0 +1,126 @@
+"""This replica's Prometheus metrics. Counting is a few dictionary updates; the library only writes the text."""
+
+import itertools
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from agent_reach.plain import enum_name
+from agent_reach.v1.call_pb2 import CallRecord, Status
+from agent_reach.v1.dispatch_pb2 import DispatchRecord, FeedbackRecord, Layer, TaskOutcome
+from reach_server.catalog.tool import Tool
+
+# Neither is a legal tool name.
+_OTHER, _UNKNOWN = "(other)", "(unknown)"
+_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class _Histogram:
+    def __init__(self) -> None:
+        self.counts, self.sum = [0] * (len(_BOUNDS) + 1), 0.0
+
+    def add(self, micros: int) -> None:
+        self.counts[bisect_left(_BOUNDS, seconds := micros / 1e6)] += 1
+        self.sum += seconds
+
+
+class Metrics:
+    def __init__(self, tools: Mapping[str, Tool], most_tools: int) -> None:
+        self._tools, self._most_tools = tools, most_tools
+        self._labelled: set[str] = set()
+        self._calls: Counter[tuple[str, int, str]] = Counter()
+        self._replays: Counter[str] = Counter()
+        self._resolutions: Counter[int] = Counter()
+        self._dispatches: Counter[int] = Counter()
+        self._feedback: Counter[int] = Counter()
+        self._call_time: defaultdict[str, _Histogram] = defaultdict(_Histogram)
+        self._gateway_time = _Histogram()
+        self._dispatch_time: defaultdict[str, _Histogram] = defaultdict(_Histogram)
+        self.shed = 0
+
+    def call(self, call: CallRecord) -> None:
+        tool = call.tool if call.tool in self._labelled else self._label(call.tool)
+        if call.replay_of:
+            self._replays[tool] += 1
+        elif call.resolved_by:
+            self._resolutions[call.status] += 1
+        else:
+            self._calls[tool, call.status, call.reason] += 1
+            if call.attempts:
+                self._call_time[tool].add(whole := call.duration.ToMicroseconds())
+                self._gateway_time.add(max(whole - call.tool_duration.ToMicroseconds(), 0))
+
+    def dispatch(self, dispatch: DispatchRecord) -> None:
+        self._dispatches[dispatch.layer] += 1
+        self._dispatch_time["whole"].add(dispatch.duration.ToMicroseconds())
+        self._dispatch_time["recall"].add(dispatch.recall_duration.ToMicroseconds())
+        if dispatch.HasField("model_duration"):
+            self._dispatch_time["model"].add(dispatch.model_duration.ToMicroseconds())
+
+    def feedback(self, feedback: FeedbackRecord) -> None:
+        self._feedback[feedback.outcome] += 1
+
+    def _label(self, tool: str) -> str:
+        if tool not in self._tools:
+            return _UNKNOWN
+        if len(self._labelled) >= self._most_tools:
+            return _OTHER
+        self._labelled.add(tool)
+        return tool
+
+    def families(self, *, unreachable: int, redis_up: bool) -> Iterator[Metric]:
+        calls = {
+            (tool, enum_name(Status, status), reason): count for (tool, status, reason), count in self._calls.items()
+        }
+        yield _counter("calls", "Calls answered, replays aside.", ["tool", "status", "reason"], calls)
+        yield _counter("replays", "Earlier outcomes returned.", ["tool"], {(t,): n for t, n in self._replays.items()})
+        for name, text, label, enum, counted in (
+            ("resolutions", "Unknown outcomes that became known.", "status", Status, self._resolutions),
+            ("dispatches", "Dispatches, by the layer that decided.", "layer", Layer, self._dispatches),
+            ("feedback", "Feedback accepted.", "outcome", TaskOutcome, self._feedback),
+        ):
+            yield _counter(name, text, [label], {(enum_name(enum, key),): n for key, n in counted.items()})
+        yield _counter("report_shed", "Records left out of the report's figures.", [], {(): self.shed})
+        yield _histogram("call", "From arrival to reply, of calls sent to a tool.", ["tool"], self._call_time)
+        yield _histogram("gateway", "The same, less the wait for the tool.", [], {"": self._gateway_time})
+        yield _histogram("dispatch", "Time to decide, and its parts.", ["part"], self._dispatch_time)
+        yield GaugeMetricFamily("reach_tools", "Tools in the catalogue.", len(self._tools))
+        yield GaugeMetricFamily("reach_tools_unreachable", "Tools that cannot be reached.", unreachable)
+        yield GaugeMetricFamily("reach_redis_up", "1 while this replica is connected to Redis.", redis_up)
+
+
+class Snapshot(Collector):
+    """Families taken on the loop, to be written out off it."""
+
+    def __init__(self, families: Iterator[Metric]) -> None:
+        self._families = list(families)
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+    def text(self) -> bytes:
+        registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        return generate_latest(registry)
+
+
+def _counter(name: str, text: str, labels: list[str], counted: Mapping[tuple[str | None, ...], int]) -> Metric:
+    family = CounterMetricFamily(f"reach_{name}", text, labels=labels)
+    for values, count in counted.items():
+        family.add_metric([value or "" for value in values], count)
+    return family
+
+
+def _histogram(name: str, text: str, labels: list[str], histograms: Mapping[str, _Histogram]) -> Metric:
+    family = HistogramMetricFamily(f"reach_{name}_duration_seconds", text, labels=labels)
+    bounds = [*map(floatToGoString, _BOUNDS), "+Inf"]  # type: ignore[no-untyped-call]
+    for value, histogram in histograms.items():
+        buckets = list(zip(bounds, itertools.accumulate(histogram.counts), strict=True))
+        family.add_metric([value] if labels else [], buckets, histogram.sum)
+    return family
