@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -38,9 +39,14 @@ class Tasks:
         task.add_done_callback(self._done)
         return task
 
+    async def wait(self, seconds: float) -> None:
+        """Until none is left, those started meanwhile included."""
+        give_up = time.monotonic() + seconds
+        while self._running and (left := give_up - time.monotonic()) > 0:
+            await asyncio.wait(self._running, timeout=left)
+
     async def stop(self, grace: float = 0) -> None:
-        if self._running and grace:
-            await asyncio.wait(self._running, timeout=grace)
+        await self.wait(grace)
         # A cancellation can be swallowed by a library's own timeout, so it is repeated.
         while self._running:
             for task in self._running:

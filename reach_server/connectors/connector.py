@@ -46,10 +46,13 @@ class Ending(enum.StrEnum):
     """It certainly did not run: no connection, or our credentials were refused."""
     BUSY = "busy"
     """It certainly did not run, and the tool is not at fault: a full host, an HTTP 429."""
+    NO_HOST = "no_host"
+    """It certainly did not run. That is known without trying, so it needs no breaker and no retry."""
 
 
+ANSWERED = frozenset({Ending.OK, Ending.TOOL_ERROR, Ending.TOO_LARGE})
 MAY_HAVE_RUN = frozenset({Ending.CRASHED, Ending.LOST, Ending.TIMEOUT})
-NOT_RUN = frozenset({Ending.UNREACHABLE, Ending.BUSY})
+NOT_RUN = frozenset({Ending.UNREACHABLE, Ending.BUSY, Ending.NO_HOST})
 FAULTS = MAY_HAVE_RUN | {Ending.UNREACHABLE}
 """What counts against a breaker."""
 

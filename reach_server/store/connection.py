@@ -19,7 +19,7 @@ def _options() -> dict[str, Any]:
     return {"retry": Retry(NoBackoff(), 0), "protocol": 2, "socket_connect_timeout": 2, "socket_timeout": None}
 
 
-def _client(url: str, **address: Any) -> Redis:
+def client_of(url: str, **address: Any) -> Redis:
     try:
         parsed = parse_url(url)
     except ValueError as error:
@@ -29,7 +29,7 @@ def _client(url: str, **address: Any) -> Redis:
 
 async def connect(url: str, settings: RedisSettings, key: str) -> Redis:
     """A client of the primary for `key`. All our keys share its slot, so a cluster needs no routing after this."""
-    client = _client(url, **await _ask_sentinels(settings))
+    client = client_of(url, **await _ask_sentinels(settings))
     try:
         if not (await client.info("cluster")).get("cluster_enabled"):
             return client
@@ -40,7 +40,7 @@ async def connect(url: str, settings: RedisSettings, key: str) -> Redis:
     await client.aclose()
     for first, last, (host, port, *_), *_ in slots:
         if first <= key_slot(key.encode()) <= last:
-            return _client(url, port=port, **({"host": host.decode()} if host else {}))
+            return client_of(url, port=port, **({"host": host.decode()} if host else {}))
     raise ConnectionError("no node of the cluster serves our slot")
 
 
@@ -48,7 +48,7 @@ async def _ask_sentinels(settings: RedisSettings) -> dict[str, Any]:
     if not settings.sentinels:
         return {}
     sentinel: Any = Sentinel([])  # type: ignore[no-untyped-call]
-    sentinel.sentinels = [_client(url.get_secret_value(), socket_timeout=1) for url in settings.sentinels]
+    sentinel.sentinels = [client_of(url.get_secret_value(), socket_timeout=1) for url in settings.sentinels]
     try:
         host, port = await sentinel.discover_master(settings.sentinel_master)
     finally:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 Arg = str | bytes | int | float
 _Batch = list[tuple[tuple[Arg, ...], asyncio.Future[Any] | None]]
 _TIMEOUT = 5.0
+_SLOW = 1.0
 _RECONNECT = 0.1
 # Telemetry gives way first and new writes next, which leaves room to record the writes in flight.
 _SHED_AT, _FULL_AT = 0.8, 0.9
@@ -64,6 +65,11 @@ class Store:
         return self._link is not None
 
     @property
+    def responsive(self) -> bool:
+        """Up, and not sitting on a round trip."""
+        return self._link is not None and (not self._busy_since or time.monotonic() - self._busy_since < _SLOW)
+
+    @property
     def shedding(self) -> bool:
         """Redis is short of memory: drop what is only telemetry."""
         return self._memory_used > _SHED_AT
@@ -93,10 +99,16 @@ class Store:
             self._wake.set()
 
     def run(self, script: Script, keys: Sequence[str], args: Sequence[Arg] = ()) -> Awaitable[Any]:
+        return self.call("EVALSHA", self._load(script), len(keys), *keys, *args)
+
+    def post_script(self, script: Script, keys: Sequence[str], args: Sequence[Arg] = ()) -> None:
+        self.post("EVALSHA", self._load(script), len(keys), *keys, *args)
+
+    def _load(self, script: Script) -> str:
         if script.sha not in self._loaded and self._link is not None:
             self._loaded.add(script.sha)
             self.post("SCRIPT", "LOAD", script.source)
-        return self.call("EVALSHA", script.sha, len(keys), *keys, *args)
+        return script.sha
 
     def subscribe(self, channel: str, receive: Callable[[bytes], None]) -> None:
         """Call before `open`. Messages sent while the connection is down are lost."""

@@ -37,6 +37,7 @@ class ExecuteRequest(_message.Message):
     MAX_RESULT_BYTES_FIELD_NUMBER: _builtins.int
     USER_TOKEN_FIELD_NUMBER: _builtins.int
     OPERATOR_APPROVAL_FIELD_NUMBER: _builtins.int
+    READONLY_ONLY_FIELD_NUMBER: _builtins.int
     tool: _builtins.str
     """Required. The tool's name or exported name."""
     arguments_json: _builtins.str
@@ -49,7 +50,7 @@ class ExecuteRequest(_message.Message):
     """
     idempotency_key: _builtins.str
     """One per logical call, at most 256 characters; scoped to caller, user and tool. A write's first result is replayed
-    for 24 h, and for as long as it is unknown. Unset: the call has a key of its own that cannot be repeated.
+    for 24 h, and for as long as it is unknown. A read ignores it. Unset: a key that cannot be repeated.
     """
     confirmation_id: _builtins.str
     """An approved confirmation of this same call."""
@@ -61,6 +62,8 @@ class ExecuteRequest(_message.Message):
     """The user's own credential, passed to an upstream that asks for it. Never stored or logged."""
     operator_approval: _builtins.bool
     """The caller cannot ask its user, so any confirmation goes to an operator."""
+    readonly_only: _builtins.bool
+    """Deny the call unless the tool is READONLY."""
     @_builtins.property
     def user(self) -> _user_pb2.User:
         """Unset: the key's user, or none."""
@@ -79,10 +82,11 @@ class ExecuteRequest(_message.Message):
         max_result_bytes: _builtins.int = ...,
         user_token: _builtins.str = ...,
         operator_approval: _builtins.bool = ...,
+        readonly_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["user", b"user"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "confirmation_id", b"confirmation_id", "dispatch_id", b"dispatch_id", "idempotency_key", b"idempotency_key", "made_by_model", b"made_by_model", "max_result_bytes", b"max_result_bytes", "operator_approval", b"operator_approval", "session_id", b"session_id", "tool", b"tool", "user", b"user", "user_token", b"user_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "confirmation_id", b"confirmation_id", "dispatch_id", b"dispatch_id", "idempotency_key", b"idempotency_key", "made_by_model", b"made_by_model", "max_result_bytes", b"max_result_bytes", "operator_approval", b"operator_approval", "readonly_only", b"readonly_only", "session_id", b"session_id", "tool", b"tool", "user", b"user", "user_token", b"user_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -118,7 +122,7 @@ class ExecuteResponse(_message.Message):
     """The id of this call's record; on a replay, the first call's."""
     reason: _builtins.str
     """A short name for the cause, finer than the status, such as "rule", "quota", "breaker_open" or "crash". New ones
-    may appear. Empty if OK, except for "result_mismatch": a write ran, but its result does not fit its schema.
+    may appear. Empty if OK, except for a write that ran but whose result is "too_large" or a "result_mismatch".
     """
     replayed: _builtins.bool
     """This is an earlier call's outcome. The tool was not called again."""

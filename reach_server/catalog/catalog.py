@@ -1,0 +1,188 @@
+"""The tools, as every replica holds them."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from agent_reach.v1 import tool_pb2
+from agent_reach.v1.catalog_service_pb2 import Change, Registration
+from reach_server import jsontext
+from reach_server.catalog import versions
+from reach_server.catalog.names import exported_name
+from reach_server.catalog.registration import Decision, Submission, decide, refused
+from reach_server.catalog.tool import Tool
+from reach_server.errors import Conflict, InvalidRequest, NotFound
+from reach_server.records.recorder import Recorder
+from reach_server.settings.server import CatalogSettings
+from reach_server.store.mirror import Mirror, Rows
+from reach_server.store.store import Store
+
+__all__ = ["Catalog", "Submission"]
+
+Listener = Callable[[dict[str, Tool | None]], None]
+
+# Small enough that applying one batch does not hold up calls.
+_BATCH = 64
+
+
+class Index(Protocol):
+    async def prepare(self, tools: list[Tool]) -> None: ...
+    async def settled(self) -> None: ...
+
+
+class Catalog:
+    def __init__(self, settings: CatalogSettings, store: Store, state: Mirror, records: Recorder) -> None:
+        self._settings, self._store, self._records = settings, store, records
+        self._table = state.table("tools", self._apply)
+        self._tools: dict[str, Tool] = {}
+        self._exported: dict[str, str] = {}
+        self._listeners: list[Listener] = []
+        self._names: list[str] | None = None
+        self.tools: Mapping[str, Tool] = self._tools
+        self.revision = 0
+        self.index: Index | None = None
+        """A change returns only once this can find it."""
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def find(self, name: str) -> Tool | None:
+        """By name or by exported name."""
+        return self._tools.get(name) or self._tools.get(self._exported.get(name, ""))
+
+    def in_order(self) -> list[Tool]:
+        if self._names is None:
+            self._names = sorted(self._tools)
+        return [self._tools[name] for name in self._names]
+
+    async def register(
+        self, service: str, submissions: Sequence[Submission], actor: str, prune: bool = False, resume: bool = False
+    ) -> list[Registration]:
+        first: dict[str, Submission] = {}
+        for submission in submissions:
+            first.setdefault(exported_name(submission.definition.name), submission)
+        distinct = list(first.values())
+        decided: dict[int, Decision] = {}
+        for start in range(0, len(distinct), _BATCH):
+            batch = distinct[start : start + _BATCH]
+            decided |= zip(map(id, batch), await self._register(service, batch, actor, resume), strict=True)
+        if prune:
+            named = {submission.definition.name for submission in submissions}
+            await self.delete([t.name for t in self._of(service) if t.name not in named], actor)
+        await self._settled()
+        twice = "the batch holds this name twice; only the first was considered"
+        return [(decided.pop(id(s), None) or refused(s.definition.name, twice)).registration for s in submissions]
+
+    async def set_overlays(self, overlays: Mapping[str, Any], actor: str, replace: bool = False) -> None:
+        """All or none."""
+
+        def overlaid(tool: Tool) -> Tool | None:
+            try:
+                changed = versions.overlaid(tool, overlays[tool.name], self._now(), replace=replace)
+            except InvalidRequest as error:
+                raise InvalidRequest(f"{tool.name}: {error}") from None
+            return changed if versions.overlay_of(changed) != versions.overlay_of(tool) else None
+
+        await self._edit(list(overlays), overlaid, actor, "overlay_set", lambda name: jsontext.dumps(overlays[name]))
+
+    async def accept_level(self, name: str, actor: str) -> None:
+        def released(tool: Tool) -> Tool:
+            if not tool.record.HasField("held_level"):
+                raise Conflict(f"{name} has no lowered level waiting")
+            return versions.released(tool, self._now())
+
+        await self._edit([name], released, actor, "level_accepted", lambda _: "")
+
+    async def delete(self, names: Sequence[str], actor: str) -> None:
+        for start in range(0, len(names), _BATCH):
+            gone = [tool for name in names[start : start + _BATCH] if (tool := self._tools.get(name))]
+            await self._table.put({tool.name: None for tool in gone})
+            await self._records.log_changes([self._describe(actor, "tool_deleted", tool) for tool in gone])
+        await self._settled()
+
+    async def remove_service(self, service: str, actor: str) -> None:
+        await self.delete([tool.name for tool in self._of(service)], actor)
+
+    async def _register(self, service: str, batch: list[Submission], actor: str, resume: bool) -> list[Decision]:
+        while True:
+            decisions = await asyncio.to_thread(lambda: [self._decide(s, service, resume) for s in batch])
+            if await self._commit([(d.known, d.tool) for d in decisions if d.tool]):
+                changes = [self._describe(actor, d.action, d.tool, d.detail) for d in decisions if d.tool and d.action]
+                await self._records.log_changes(changes)
+                return decisions
+
+    def _decide(self, submission: Submission, service: str, resume: bool) -> Decision:
+        name = submission.definition.name
+        if (other := self.find(exported_name(name))) and other.name != name:
+            return refused(name, f"models would see the same name as for {other.name!r}; choose another")
+        try:
+            return decide(submission, self._tools.get(name), service, self._settings, self._now(), resume)
+        except InvalidRequest as error:
+            return refused(name, error)
+
+    async def _edit(
+        self,
+        names: list[str],
+        edit: Callable[[Tool], Tool | None],
+        actor: str,
+        action: str,
+        detail: Callable[[str], str],
+    ) -> None:
+        def edits() -> list[tuple[Tool | None, Tool]]:
+            if missing := [name for name in names if name not in self._tools]:
+                raise NotFound(f"there is no tool {missing[0]!r}")
+            return [(old, new) for name in names if (old := self._tools.get(name)) and (new := edit(old))]
+
+        while not await self._commit(pairs := await asyncio.to_thread(edits)):
+            pass
+        await self._records.log_changes([self._describe(actor, action, new, detail(new.name)) for _, new in pairs])
+        await self._settled()
+
+    async def _commit(self, pairs: list[tuple[Tool | None, Tool]]) -> bool:
+        """Store each new tool, unless any old one is no longer current."""
+        if not pairs:
+            return True
+        if self.index:
+            await self.index.prepare([new for _, new in pairs])
+        current = False
+
+        def rows() -> Rows:
+            nonlocal current
+            current = all(self._tools.get(new.name) is old for old, new in pairs)
+            return {new.name: new.record.SerializeToString() for _, new in pairs} if current else {}
+
+        await self._table.change(rows)
+        return current
+
+    async def _settled(self) -> None:
+        if self.index:
+            await self.index.settled()
+
+    def _of(self, service: str) -> list[Tool]:
+        return [tool for tool in self._tools.values() if tool.service == service]
+
+    def _describe(self, actor: str, action: str, tool: Tool, detail: str = "") -> Change:
+        return self._records.describe(actor, action, tool.name, detail[:2000], tool.domain)
+
+    def _now(self) -> Timestamp:
+        now = Timestamp()
+        now.FromMilliseconds(int(self._store.now() * 1000))
+        return now
+
+    def _apply(self, rows: Rows) -> None:
+        updates = {name: Tool(tool_pb2.Tool.FromString(row)) if row else None for name, row in rows.items()}
+        for name, tool in updates.items():
+            if tool is None or name not in self._tools:
+                self._names = None
+            if tool is None:
+                del self._tools[name]
+                self._exported.pop(exported_name(name), None)
+            else:
+                self._tools[name] = tool
+                if (exported := exported_name(name)) != name:
+                    self._exported[exported] = name
+        self.revision += 1
+        for listener in self._listeners:
+            listener(updates)

@@ -1,0 +1,98 @@
+"""What one submitted definition does to the catalogue."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from agent_reach.plain import enum_name
+from agent_reach.v1 import catalog_service_pb2 as pb
+from agent_reach.v1.finding_pb2 import SEVERITY_WARNING, Finding
+from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition, ToolVersion
+from reach_server.catalog import versions
+from reach_server.catalog.tool import Tool
+from reach_server.errors import InvalidRequest
+from reach_server.settings.server import CatalogSettings
+
+
+@dataclass(frozen=True)
+class Submission:
+    definition: ToolDefinition
+    binding: Any = None
+    """Any JSON value that the tool's connector needs."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    registration: pb.Registration
+    known: Tool | None = None
+    """The tool that this was decided against."""
+    tool: Tool | None = None
+    """What to store, if anything."""
+    action: str = ""
+    detail: str = ""
+
+
+def refused(name: str, error: object) -> Decision:
+    return Decision(pb.Registration(name=name, outcome=pb.REGISTRATION_OUTCOME_REFUSED, error=str(error)))
+
+
+def decide(
+    submission: Submission, known: Tool | None, service: str, rules: CatalogSettings, now: Timestamp, resume: bool
+) -> Decision:
+    """Raises InvalidRequest."""
+    version = versions.version_of(submission.definition, submission.binding)
+    registration = pb.Registration(name=version.definition.name, version=version.version)
+    tool, action, detail = None, "", ""
+    if known is None:
+        registration.outcome = pb.REGISTRATION_OUTCOME_CREATED
+        tool, action = versions.created(version, service, now), "tool_created"
+    elif known.service != service:
+        raise InvalidRequest(
+            f"the name belongs to the service {known.service!r}, and this is {service!r}. Choose another name, "
+            f"or have an admin run `reach tools delete {known.name}`"
+        )
+    elif known.version == version.version:
+        registration.outcome = pb.REGISTRATION_OUTCOME_UNCHANGED
+    elif resume:
+        registration.outcome = pb.REGISTRATION_OUTCOME_SUPERSEDED
+        if all(kept.version != version.version for kept in known.record.versions):
+            tool = versions.remembering(known, version, now)
+    else:
+        registration.outcome = pb.REGISTRATION_OUTCOME_UPDATED
+        tool = _updated(known, version, now)
+        action = "level_held" if tool.record.HasField("held_level") else "tool_updated"
+        detail = f"changed {', '.join(versions.changed_fields(known.record.versions[0], version))}"
+    if tool and action:
+        _check_required(tool.definition, rules)
+    if (current := tool or known) and current.record.HasField("held_level"):
+        registration.warnings.append(_held(current))
+    return Decision(registration, known, tool, action, detail)
+
+
+def _updated(known: Tool, version: ToolVersion, now: Timestamp) -> Tool:
+    try:
+        return versions.updated(known, version, now)
+    except InvalidRequest as error:
+        # Dropping the overlay instead could drop a safeguard that an operator set.
+        raise InvalidRequest(f"the operator's overlay does not fit this version: {error}") from None
+
+
+def _check_required(definition: ToolDefinition, rules: CatalogSettings) -> None:
+    for field, required in (("owner", rules.require_owner), ("domain", rules.require_domain)):
+        if required and not getattr(definition, field).strip():
+            raise InvalidRequest(f"{field}: this server requires one (catalog.require_{field})")
+
+
+def _held(tool: Tool) -> Finding:
+    held, asked = (
+        enum_name(SecurityLevel, level) or "undeclared"
+        for level in (tool.record.held_level, tool.record.versions[0].definition.security_level)
+    )
+    return Finding(
+        check="level_held",
+        severity=SEVERITY_WARNING,
+        tools=[tool.name],
+        message=f"{tool.name} asks to be {asked}, and stays {held} until an admin accepts that.",
+        advice=f"Run `reach tools accept-level {tool.name}`.",
+    )

@@ -1,0 +1,3 @@
+from reach_server.cli.main import main
+
+main()

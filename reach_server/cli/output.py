@@ -1,0 +1,68 @@
+"""How commands print."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from agent_reach.plain import to_plain
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(value: object) -> str:
+    """Others' text must not drive the terminal."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", str(value))
+
+
+def print_json(value: Any, *, indent: int | None = 2) -> None:
+    click.echo(safe(json.dumps(value, default=to_plain, ensure_ascii=False, indent=indent)))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        table.add_column(Text(header), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(safe(cell)) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000  # One row a line, for grep.
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_fields(message: Message) -> None:
+    """One field a line, leaving out those that are not set."""
+    fields = to_plain(message, compact=True)
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        click.echo(
+            safe(f"{name:{width}}  {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+        )
+
+
+def brief(text: str, most: int = 60) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def ago(moment: Timestamp) -> str:
+    if not moment.seconds:
+        return "never"
+    seconds = time.time() - moment.seconds
+    size, unit = next((u for u in ((86400, "d"), (3600, "h"), (60, "m")) if abs(seconds) >= u[0]), (1, "s"))
+    amount = f"{abs(seconds) // size:.0f}{unit}"
+    return f"{amount} ago" if seconds > -1 else f"in {amount}"

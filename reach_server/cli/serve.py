@@ -1,0 +1,79 @@
+"""`reach serve`."""
+
+import asyncio
+import gc
+import os
+import shlex
+import signal
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from reach_server.cli.client import config_file
+
+if TYPE_CHECKING:
+    from reach_server.settings import Settings
+    from reach_server.wiring import Server
+
+
+@click.command("serve")
+@click.option("-c", "--config", type=click.Path(path_type=Path), help="Default: REACH_CONFIG, or ./reach.yaml.")
+@click.option("--listen", metavar="HOST:PORT", help="For gRPC. Default: 127.0.0.1:7420.")
+@click.option("--http", metavar="HOST:PORT", help="For HTTP, MCP and the dashboard. Default: 127.0.0.1:7421.")
+@click.option("--data-dir", metavar="FOLDER", help="Default: ~/.agent-reach.")
+def command(config: Path | None, listen: str | None, http: str | None, data_dir: str | None) -> None:
+    """Run the server until it is interrupted. Options override REACH_* variables, which override the file."""
+    from reach_server.settings import from_variables, load
+
+    options = {"listen": listen, "data_dir": data_dir, "http": http and {"listen": http}}
+    serve(load(config or config_file(), from_variables(os.environ), {k: v for k, v in options.items() if v}), _greet)
+
+
+def serve(settings: "Settings", started: Callable[["Server"], Awaitable[None]]) -> None:
+    """Run a server on this thread until SIGINT or SIGTERM."""
+    import uvloop
+
+    from reach_server.insight.logs import configure_logging
+    from reach_server.wiring import running
+
+    async def run() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        async with running(settings) as server:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, stop.set)
+            gc.freeze()  # What was loaded at the start stays, so collections need not walk it.
+            await started(server)
+            await stop.wait()
+            click.echo("Stopping: calls in progress will finish.", err=True)
+
+    configure_logging(settings.telemetry)
+    uvloop.run(run())
+
+
+def describe(server: "Server") -> str:
+    settings = server.parts.settings
+    key = "from the settings" if settings.admin_key else settings.data_dir / "admin.key"
+    lines = [
+        "Agent-Reach is ready.",
+        f"  gRPC       {server.address}{' (TLS)' if settings.tls else ''}",
+        *([f"  HTTP, MCP  {server.http.url}"] if server.http.url else []),
+        f"  Redis      {'external' if settings.redis_url else 'embedded, in ' + str(settings.data_dir)}",
+        f"  Admin key  {key}{'' if server.admin_key else ' (revoked; delete it and restart for a new one)'}",
+    ]
+    return "\n".join(lines)
+
+
+async def _greet(server: "Server") -> None:
+    folder = server.parts.settings.data_dir
+    usual = folder == Path("~/.agent-reach").expanduser()
+    lines = [
+        describe(server),
+        "\nIn another terminal, try:",
+        *([] if usual else [f"  export REACH_DATA_DIR={shlex.quote(str(folder))}"]),
+        "  reach import tools FILE      # or: reach import openapi, reach import mcp",
+        '  reach dispatch "where is my parcel?"',
+        "  reach report",
+    ]
+    click.echo("\n".join(lines))

@@ -1,0 +1,217 @@
+"""Sends a call to one of a tool's hosts, and brings its result back from whichever replica receives it."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Self
+
+from agent_reach.v1 import host_service_pb2 as pb
+from reach_server.background import Tasks, every
+from reach_server.catalog import versions
+from reach_server.catalog.tool import Tool
+from reach_server.connectors.connector import ANSWERED, Ending, Reply, Request
+from reach_server.connectors.hosts import messages
+from reach_server.connectors.hosts.link import Link
+from reach_server.connectors.hosts.presence import Host, Presence
+from reach_server.connectors.hosts.relay import FromHost, Message, Relay, ToHost
+from reach_server.errors import DependencyUnavailable, Overloaded, StoreUnavailable
+from reach_server.records.ids import new_id
+from reach_server.store.mirror import Mirror
+from reach_server.store.store import Store
+
+_STREAMS_PER_KEY = 1000
+_WAIT_FOR_HOST = 3.0
+_NO_HOST = "no service is hosting this tool"
+
+LateResult = Callable[[str, str, Reply], Coroutine[None, None, None]]
+"""Takes the service, the receipt and the reply of a write for which nobody waits, and stores it."""
+
+
+@dataclass(slots=True)
+class _Waiter:
+    host: Host
+    reply: asyncio.Future[Reply]
+    outlasts_host: bool
+    """A write that cannot be retried keeps waiting: its host may reconnect and deliver."""
+
+
+class Hosts:
+    def __init__(self, store: Store, state: Mirror) -> None:
+        self._store = store
+        self.presence = Presence(store, state)
+        self.presence.listen(self._give_up_on_gone)
+        self._replica = self.presence.replica
+        self._relay = Relay(store, self._replica, self._relayed)
+        self._links: dict[str, Link] = {}
+        self._waiters: dict[str, _Waiter] = {}
+        self._load: Counter[str] = Counter()
+        self._turn = itertools.count()
+        self._stopping = False
+        self._tasks = Tasks()
+        self.late_result: LateResult
+
+    async def __aenter__(self) -> Self:
+        await self.presence.beat()
+        self._tasks.start(every(1, self.presence.beat))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._tasks.stop()
+
+    def runnable(self, tool: Tool) -> Tool:
+        """The newest version of the tool that has a host, so that a rolling deploy loses no call."""
+        if len(tool.record.versions) == 1:
+            return tool
+        hosts = self.presence.of(tool)
+        hosted = {host.tools[tool.name] for host in [h for h in hosts if self.presence.takes_calls(h)] or hosts}
+        version = next((kept.version for kept in tool.record.versions if kept.version in hosted), tool.version)
+        return tool if version == tool.version else versions.as_of(tool, version)
+
+    async def check(self, tool: Tool) -> Reply:
+        live = any(self.presence.takes_calls(host) for host in self.presence.of(tool))
+        return Reply(Ending.OK) if live else Reply(Ending.NO_HOST, message=_NO_HOST)
+
+    async def call(self, request: Request) -> Reply:
+        tool, declined = request.tool, set[str]()
+        started = time.monotonic()
+        wait_until = started + min(_WAIT_FOR_HOST, (request.deadline - started) * 0.75)
+        reply = Reply(Ending.NO_HOST, message=_NO_HOST)
+        while time.monotonic() < request.deadline:
+            hosts = [host for host in self.presence.of(tool) if host.tools[tool.name] == tool.version]
+            if ready := [host for host in hosts if self.presence.takes_calls(host) and host.id not in declined]:
+                first = next(self._turn) % len(ready)
+                host = min(ready[first:] + ready[:first], key=lambda host: self._load[host.id])
+                answer = await self._invoke(host, request)
+                if answer.ending not in (Ending.BUSY, Ending.NO_HOST):
+                    return answer
+                declined.add(host.id)
+                reply = answer if answer.ending == Ending.BUSY else reply
+            elif not hosts or reply.ending == Ending.BUSY or time.monotonic() >= wait_until:
+                break
+            else:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self.presence.changed.wait(), min(0.5, wait_until - time.monotonic()))
+                declined.clear()
+        return reply
+
+    @contextlib.asynccontextmanager
+    async def attach(self, service: str, key_id: str, tools: dict[str, str]) -> AsyncIterator[Link]:
+        if self._stopping:
+            raise DependencyUnavailable("this replica is stopping")
+        if sum(link.key_id == key_id for link in self._links.values()) >= _STREAMS_PER_KEY:
+            raise Overloaded(f"this key already holds {_STREAMS_PER_KEY:,} host streams")
+        link = Link(Host(new_id(), self._replica, service, tools), key_id, self._not_sent)
+        self._links[link.host.id] = link
+        link.send(pb.HostResponse(welcome=pb.Welcome()))
+        try:
+            await self.presence.announce(link.host, "live")
+            yield link
+        finally:
+            del self._links[link.host.id]
+            link.close()
+            self._tasks.start(self.presence.announce(link.host, None if link.leaving else "lost"))
+
+    async def receive(self, link: Link, request: pb.HostRequest) -> None:
+        if request.HasField("result"):
+            self._route(link.host.id, link.host.service, request.result)
+        elif request.HasField("drain"):
+            link.leaving = True
+            await self._close_to_calls(link, pb.HostResponse(drained=pb.Drained()))
+
+    async def go_away(self) -> None:
+        """This replica is stopping: hosts should move to another."""
+        self._stopping = True
+        farewell = pb.HostResponse(go_away=pb.GoAway())
+        await asyncio.gather(*(self._close_to_calls(link, farewell) for link in self._links.values() if link.open))
+
+    async def _close_to_calls(self, link: Link, last: pb.HostResponse) -> None:
+        link.open = False
+        with contextlib.suppress(StoreUnavailable):
+            await self.presence.announce(link.host, "draining")
+        link.send(last)
+
+    async def _invoke(self, host: Host, request: Request) -> Reply:
+        # The id names this replica, so any other that is handed the result knows where to send it.
+        invoke_id = f"{self._replica}.{new_id()}"
+        once_only = bool(request.receipt) and not request.tool.definition.honors_idempotency_key
+        waiter = self._waiters[invoke_id] = _Waiter(host, asyncio.get_running_loop().create_future(), once_only)
+        self._load[host.id] += 1
+        try:
+            try:
+                if not await self._send(host.replica, host.id, messages.invoke(request, invoke_id), request.deadline):
+                    return Reply(Ending.NO_HOST)
+            except StoreUnavailable as error:
+                if not once_only:
+                    return Reply(Ending.LOST, message=str(error))
+            return await waiter.reply
+        except asyncio.CancelledError:
+            if not request.receipt:
+                self._post(host.replica, host.id, pb.HostResponse(cancel=pb.Cancel(invoke_id=invoke_id)))
+            raise
+        finally:
+            del self._waiters[invoke_id]
+            self._load[host.id] -= 1
+            if not self._load[host.id]:
+                del self._load[host.id]
+
+    async def _send(self, replica: str, host_id: str, response: pb.HostResponse, deadline: float = 0) -> bool:
+        if replica != self._replica:
+            shared = deadline and deadline - time.monotonic() + self._store.now()
+            return await self._relay.send(replica, ToHost(host_id, response.SerializeToString(), shared))
+        if link := self._links.get(host_id):
+            link.send(response, deadline)
+        return link is not None
+
+    def _post(self, replica: str, host_id: str, response: pb.HostResponse) -> None:
+        self._tasks.start(self._send(replica, host_id, response))
+
+    def _relayed(self, message: Message) -> None:
+        if isinstance(message, FromHost):
+            self._deliver(message.replica, message.host, message.service, pb.Result.FromString(message.result))
+            return
+        response = pb.HostResponse.FromString(message.response)
+        if link := self._links.get(message.host):
+            link.send(response, message.deadline and message.deadline - self._store.now() + time.monotonic())
+        elif message.deadline:
+            self._route(message.host, "", pb.Result(invoke_id=response.invoke.invoke_id, outcome=pb.OUTCOME_NOT_RUN))
+
+    def _not_sent(self, link: Link, invoke_id: str) -> None:
+        self._route(link.host.id, "", pb.Result(invoke_id=invoke_id, outcome=pb.OUTCOME_NOT_RUN))
+
+    def _route(self, host_id: str, service: str, result: pb.Result) -> None:
+        """No service means that a replica speaks for a host that it could not reach."""
+        origin = result.invoke_id.partition(".")[0]
+
+        async def forward() -> None:
+            message = FromHost(host_id, self._replica, service, result.SerializeToString())
+            if not await self._relay.send(origin, message):
+                self._deliver(self._replica, host_id, service, result)
+
+        if origin == self._replica or not origin.isalnum() or self.presence.is_silent(origin):
+            self._deliver(self._replica, host_id, service, result)
+        else:
+            self._tasks.start(forward())
+
+    def _deliver(self, replica: str, host_id: str, service: str, result: pb.Result) -> None:
+        reply = messages.reply(result) if service else Reply(Ending.NO_HOST)
+        if result.receipt:
+            ack = pb.HostResponse(ack=pb.Ack(invoke_id=result.invoke_id))
+            reply.acknowledge = functools.partial(self._post, replica, host_id, ack)
+            if reply.ending not in ANSWERED:
+                reply.acknowledge()
+                reply.acknowledge = None
+        waiter = self._waiters.get(result.invoke_id)
+        if waiter and service in ("", waiter.host.service) and not waiter.reply.done():
+            waiter.reply.set_result(reply)
+        elif reply.acknowledge:
+            self._tasks.start(self.late_result(service, result.receipt, reply))
+
+    def _give_up_on_gone(self, _: list[Host]) -> None:
+        for waiter in self._waiters.values():
+            if not waiter.outlasts_host and not waiter.reply.done() and self.presence.is_gone(waiter.host.id):
+                waiter.reply.set_result(Reply(Ending.LOST, message="the connection to the tool's host was lost"))

@@ -1,0 +1,47 @@
+"""Messages between replicas. Publishing delivers at most once, which is what a write needs."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from reach_server.store.store import Script, Store
+
+# Published only to a listener on this very node. A count of 0 from PUBLISH alone would prove nothing, since Redis
+# also passes messages to its replicas and the rest of its cluster.
+_SEND = Script("""
+if redis.call('PUBSUB', 'NUMSUB', ARGV[1])[2] == 0 then return 0 end
+redis.call('PUBLISH', ARGV[1], ARGV[2])
+return 1
+""")
+
+
+class ToHost(msgspec.Struct, tag=True, array_like=True):
+    host: str
+    response: bytes
+    """A HostResponse."""
+    deadline: float = 0
+    """Of an Invoke, on Redis's clock."""
+
+
+class FromHost(msgspec.Struct, tag=True, array_like=True):
+    host: str
+    replica: str
+    service: str
+    result: bytes
+
+
+Message = ToHost | FromHost
+
+
+class Relay:
+    def __init__(self, store: Store, replica: str, receive: Callable[[Message], None]) -> None:
+        self._store = store
+        decoder = msgspec.msgpack.Decoder(Message)
+        store.subscribe(store.key("relay", replica), lambda data: receive(decoder.decode(data)))
+
+    async def send(self, replica: str, message: Message) -> bool:
+        """False if it was certainly not delivered."""
+        if not self._store.up:
+            return False
+        channel = self._store.key("relay", replica)
+        return bool(await self._store.run(_SEND, [channel], [channel, msgspec.msgpack.encode(message)]))

@@ -1,0 +1,120 @@
+"""What a tool's reply means: for the record, and for the model."""
+
+import asyncio
+from collections.abc import Sequence
+
+from agent_reach.v1.call_pb2 import CallRecord, Status
+from agent_reach.v1.gateway_service_pb2 import ExecuteResponse
+from reach_server import jsontext
+from reach_server.catalog.tool import Tool
+from reach_server.connectors.connector import MAY_HAVE_RUN, Ending, Reply
+from reach_server.errors import InvalidRequest, StoreUnavailable
+from reach_server.gateway.call import Call
+from reach_server.gateway.results import Results
+from reach_server.records.redaction import redact_json, redact_text
+
+_SUMMARY = 500
+_OFF_THE_LOOP = 64 << 10
+
+_STATUSES = {
+    Ending.OK: Status.STATUS_OK,
+    Ending.TIMEOUT: Status.STATUS_TIMEOUT,
+    Ending.BUSY: Status.STATUS_RATE_LIMITED,
+    **dict.fromkeys((Ending.TOOL_ERROR, Ending.TOO_LARGE, Ending.CRASHED), Status.STATUS_TOOL_ERROR),
+    **dict.fromkeys((Ending.LOST, Ending.UNREACHABLE, Ending.NO_HOST), Status.STATUS_UNAVAILABLE),
+}
+_MESSAGES = {
+    Ending.TOOL_ERROR: "{tool} reported a failure.",
+    Ending.TOO_LARGE: "The result of {tool} is over 4 MiB. Ask for less: add a filter or a smaller page.",
+    Ending.CRASHED: "{tool} failed unexpectedly. The arguments are not the known cause; try again later.",
+    Ending.TIMEOUT: "{tool} did not answer in time. It changes nothing, so it is safe to try again.",
+    Ending.LOST: "The connection to {tool} was lost. It changes nothing, so it is safe to try again.",
+    Ending.UNREACHABLE: "{tool} cannot be reached. The call was not made.",
+    Ending.NO_HOST: "No service is hosting {tool} at the moment. The call was not made.",
+    Ending.BUSY: "{tool} is busy. The call was not made; try again shortly.",
+}
+_UNKNOWN = (
+    "{tool} may or may not have taken effect. Do not call it again. Check with a read-only tool if there is one, and "
+    "tell the user that the outcome is being confirmed."
+)
+_DONE_TOO_LARGE = "{tool} succeeded, but its result is over 4 MiB and was not returned. Do not call it again."
+
+
+def status_of(reply: Reply, write: bool) -> Status.ValueType:
+    if write and reply.ending in MAY_HAVE_RUN:
+        return Status.STATUS_OUTCOME_UNKNOWN
+    return Status.STATUS_OK if write and reply.ending == Ending.TOO_LARGE else _STATUSES[reply.ending]
+
+
+def masked(tool: Tool) -> list[str]:
+    """The fields of a result that no record shows."""
+    return [*tool.definition.sensitive_fields, *tool.definition.result_view.hidden_fields]
+
+
+def note(record: CallRecord, reply: Reply, masked: Sequence[str]) -> None:
+    record.status = status_of(reply, record.write)
+    record.reason = "" if reply.ending == Ending.OK else reply.ending.value
+    record.result_bytes = len(reply.result_json.encode())
+    if reply.ending == Ending.TOOL_ERROR:
+        record.result_summary = redact_text(reply.message, _SUMMARY)
+        return
+    record.result_summary = redact_json(reply.result_json, masked, _SUMMARY) if reply.result_json else ""
+    if reply.message:
+        record.detail = redact_text(reply.message, 4000)
+
+
+async def respond(results: Results, call: Call, reply: Reply) -> ExecuteResponse:
+    tool = call.tool
+    response = ExecuteResponse(status=status_of(reply, tool.writes), content_json=reply.content_json)
+    if reply.ending == Ending.OK:
+        await _check_result(tool, reply, response)
+    else:
+        response.reason, response.message = reply.ending.value, _message(tool, reply)
+        if response.status == Status.STATUS_RATE_LIMITED or reply.retry_after:
+            response.retry_after.FromMilliseconds(int((reply.retry_after or 1) * 1000))
+    if response.status == Status.STATUS_OK or (reply.ending == Ending.TOOL_ERROR and reply.result_json):
+        await _shape(results, call, reply, response)
+    return response
+
+
+def _message(tool: Tool, reply: Reply) -> str:
+    if reply.ending == Ending.TOOL_ERROR and reply.message:
+        return reply.message
+    by_status = {Status.STATUS_OUTCOME_UNKNOWN: _UNKNOWN, Status.STATUS_OK: _DONE_TOO_LARGE}
+    return by_status.get(status_of(reply, tool.writes), _MESSAGES[reply.ending]).format(tool=tool.name)
+
+
+async def _check_result(tool: Tool, reply: Reply, response: ExecuteResponse) -> None:
+    if (checker := tool.result_checker) is None:
+        return
+
+    def problem() -> str:
+        try:
+            hints = checker.problems(jsontext.loads(reply.result_json or "null", "it"))
+        except InvalidRequest as error:
+            return str(error)
+        return "; ".join(f"{hint.path} {hint.message}".strip() for hint in hints[:3])
+
+    if found := await asyncio.to_thread(problem) if len(reply.result_json) > _OFF_THE_LOOP else problem():
+        response.reason = "result_mismatch"
+        if tool.writes:
+            # It has run. An error here would invite the model to run it again.
+            response.message = f"{tool.name} succeeded, but its result does not fit its schema: {found}."
+        else:
+            response.status = Status.STATUS_TOOL_ERROR
+            response.message = f"{tool.name} returned a result that does not fit its schema: {found}."
+
+
+async def _shape(results: Results, call: Call, reply: Reply, response: ExecuteResponse) -> None:
+    view = call.tool.definition.result_view
+    budget = max(256, call.request.max_result_bytes or view.max_bytes or call.policy.max_result_bytes)
+    try:
+        shaped = await results.shape(reply.result_json or "null", view, budget, call.owner)
+    except (StoreUnavailable, InvalidRequest) as error:
+        # The tool has answered, so its status must get through whatever becomes of its result.
+        response.message = f"{response.message} The result could not be returned: {error}".strip()
+        return
+    response.result_json, response.result_handle = shaped.result_json, shaped.handle
+    if shaped.message and (reply.ending == Ending.OK or shaped.handle):
+        response.message = f"{response.message} {shaped.message}".strip()
+    call.record.truncated = bool(shaped.handle)

@@ -1,0 +1,72 @@
+"""Step: the block list, the tool's preconditions and the operator's rules."""
+
+from typing import Any
+
+from agent_reach.plain import enum_name
+from agent_reach.v1.tool_pb2 import SecurityLevel
+from reach_server.gateway.call import Call, denied
+from reach_server.gateway.covering import Covering
+from reach_server.gateway.paths import user_values
+from reach_server.gateway.texts import localized
+from reach_server.settings.condition import ConditionError, holds
+from reach_server.settings.policy import CallRule
+
+_BUILT_IN = {"signed_in": "user.id != ''"}
+_rules_for = Covering(lambda policy: policy.policies)
+
+
+async def enforce(call: Call) -> None:
+    if call.user.id in call.policy.blocked_users:
+        raise denied("blocked_user", "This user may not use tools.")
+    rules, preconditions = _rules_for(call.policy, call.tool), call.tool.definition.preconditions
+    if not rules and not preconditions:
+        return
+    values = _values(call)
+    for name in preconditions:
+        _check_precondition(call, name, values)
+    for rule in rules:
+        _apply(call, rule, values)
+
+
+def _check_precondition(call: Call, name: str, values: dict[str, Any]) -> None:
+    condition = call.policy.preconditions.get(name) or _BUILT_IN.get(name)
+    try:
+        if condition is None:
+            raise ConditionError(f"reach_policy.preconditions does not define {name!r}")
+        if holds(condition, values):
+            return
+    except ConditionError as error:
+        call.record.detail = str(error)
+    raise denied("precondition", f"{call.tool.name} needs the condition {name!r}, which is not met.")
+
+
+def _apply(call: Call, rule: CallRule, values: dict[str, Any]) -> None:
+    try:
+        if (rule.when and not holds(rule.when, values)) or (rule.unless and holds(rule.unless, values)):
+            return
+    except ConditionError as error:
+        call.record.detail = f"rule {rule.name}: {error}"
+        message = f"The rule {rule.name!r} could not be checked, so the call is denied. It may need an argument."
+        raise denied("rule_error", message) from None
+    note = localized(call, rule.message)
+    if rule.effect == "deny":
+        call.record.detail = f"rule {rule.name}"
+        raise denied("rule", f"The rule {rule.name!r} does not allow this call. {note}".strip(), user_message=note)
+    call.holds.append("rule")
+    call.notes.append(note)
+    call.needs_operator |= rule.effect == "approve"
+
+
+def _values(call: Call) -> dict[str, Any]:
+    tool = call.tool
+    return {
+        "args": call.arguments,
+        "user": user_values(call.user),
+        "caller": call.caller.principal,
+        "tool": {
+            "name": tool.name,
+            "domain": tool.domain,
+            "owner": tool.definition.owner,
+            "level": enum_name(SecurityLevel, tool.level) or "undeclared",
+        },
+    }

@@ -1,0 +1,104 @@
+"""The call itself: attempts, their timeout, and the pauses between them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, replace
+
+from reach_server.background import Tasks
+from reach_server.catalog.tool import Tool
+from reach_server.connectors.connector import ANSWERED, MAY_HAVE_RUN, Connector, Ending, Reply, Request
+from reach_server.settings.policy import Retry
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 120.0
+"""How long past its deadline a write's attempt is kept open, in the hope of a late result."""
+_LONGEST_RETRY_AFTER = 2.0
+
+Late = Callable[[Reply], Coroutine[None, None, object]]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    timeout: float
+    pauses: list[float]
+    """One before each attempt after the first."""
+
+    @classmethod
+    def of(cls, tool: Tool, default: Retry) -> "Plan":
+        retry = tool.definition.retry
+        backoff = [pause.ToMilliseconds() for pause in retry.backoff] or default.backoff_ms
+        attempts = retry.max_attempts or default.max_attempts
+        return cls(tool.timeout, [backoff[min(n, len(backoff) - 1)] / 1000 for n in range(attempts - 1)])
+
+    @property
+    def seconds(self) -> float:
+        """The longest that all attempts may take."""
+        return self.timeout * (len(self.pauses) + 1) + sum(self.pauses)
+
+
+async def ask(connector: Connector, request: Request) -> Reply:
+    """One attempt at a read."""
+    return await _attempt(connector, request, request.deadline - time.monotonic())
+
+
+class Sender:
+    def __init__(self, stopped: Callable[[Tool], bool]) -> None:
+        self._stopped = stopped
+        self.lingering = Tasks()
+
+    async def send(self, connector: Connector, request: Request, plan: Plan, late: Late | None) -> tuple[Reply, int]:
+        """The last word and the number of attempts. Nothing is sent after `request.deadline`.
+
+        `late` is given for a write, and takes what an attempt says after its timeout.
+        """
+        tool, give_up = request.tool, request.deadline
+        repeatable = late is None or tool.definition.honors_idempotency_key
+        doubt: Reply | None = None
+        for attempts, pause in enumerate([*plan.pauses, None], 1):
+            request = replace(request, deadline=min(give_up, time.monotonic() + plan.timeout))
+            reply = await (self._write(connector, request, late) if late else ask(connector, request))
+            if reply.ending in ANSWERED:
+                return reply, attempts
+            if reply.ending in MAY_HAVE_RUN:
+                doubt = reply
+            if pause is None or reply.ending == Ending.NO_HOST or (doubt and not repeatable):
+                break
+            if reply.retry_after > max(pause, _LONGEST_RETRY_AFTER):
+                break
+            await asyncio.sleep(max(pause, reply.retry_after))
+            if self._stopped(tool) or time.monotonic() >= give_up:
+                break
+        # Once a write may have run, a later attempt that did not says nothing about it.
+        return (doubt if doubt and late else reply), attempts
+
+    async def _write(self, connector: Connector, request: Request, late: Late) -> Reply:
+        left = request.deadline - time.monotonic()
+        if left <= 0:
+            return Reply(Ending.BUSY, message="its time ran out before it could be sent")
+        attempt = self.lingering.start(_attempt(connector, request, left + _PATIENCE))
+        await asyncio.wait([attempt], timeout=left)
+        if attempt.done():
+            return attempt.result()
+        self.lingering.start(_finish(attempt, late, sole=not request.tool.definition.honors_idempotency_key))
+        return Reply(Ending.TIMEOUT)
+
+
+async def _finish(attempt: asyncio.Task[Reply], late: Late, sole: bool) -> None:
+    reply = await attempt
+    # "It never ran" settles the call only if no other attempt could have.
+    if reply.ending in ANSWERED or (sole and reply.ending not in MAY_HAVE_RUN):
+        await late(reply)
+
+
+async def _attempt(connector: Connector, request: Request, seconds: float) -> Reply:
+    try:
+        async with asyncio.timeout(seconds):
+            return await connector.call(request)
+    except TimeoutError:
+        return Reply(Ending.TIMEOUT)
+    except Exception as error:
+        log.exception("the connector of %s failed", request.tool.name)
+        return Reply(Ending.CRASHED, message=f"the connector failed: {type(error).__name__}")

@@ -1,0 +1,72 @@
+"""What is known of each tool's health. Replicas keep the verdicts in memory; probe times stay in Redis."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from agent_reach.v1.tool_pb2 import Health, HealthState
+from reach_server.store.mirror import Mirror, Rows
+from reach_server.store.store import Store
+
+Verdict = tuple[HealthState.ValueType, str]
+"""A state and its cause."""
+
+HEALTHY: Verdict = (HealthState.HEALTH_STATE_HEALTHY, "")
+UNVERIFIED: Verdict = (HealthState.HEALTH_STATE_UNVERIFIED, "nothing has checked it")
+
+
+def unreachable(cause: str) -> Verdict:
+    return HealthState.HEALTH_STATE_UNREACHABLE, cause[:500]
+
+
+class Board:
+    def __init__(self, store: Store, state: Mirror) -> None:
+        self._store = store
+        self._table = state.table("health", self._apply)
+        self._verdicts: dict[str, Verdict] = {}
+        self._probes = store.key("probes", "last")
+        self.unreachable: set[str] = set()
+
+    def state(self, name: str) -> HealthState.ValueType:
+        return self._verdicts.get(name, UNVERIFIED)[0]
+
+    def cause(self, name: str) -> str:
+        return self._verdicts.get(name, UNVERIFIED)[1]
+
+    async def details(self, names: Sequence[str]) -> list[Health]:
+        details = [Health.FromString(row or b"") for row in await self._last_probes(names)]
+        for name, health in zip(names, details, strict=True):
+            health.state, health.cause = self._verdicts.get(name, UNVERIFIED)
+        return details
+
+    async def mark(self, verdicts: Mapping[str, Verdict]) -> None:
+        await self._table.put({n: msgspec.msgpack.encode(v) for n, v in verdicts.items() if self._verdicts.get(n) != v})
+
+    async def probed(self, verdicts: Mapping[str, Verdict]) -> None:
+        rows: list[str | bytes] = []
+        for (name, (state, _)), row in zip(verdicts.items(), await self._last_probes(list(verdicts)), strict=True):
+            failures = Health.FromString(row or b"").consecutive_failures + 1
+            last = Health(consecutive_failures=failures if state == HealthState.HEALTH_STATE_UNREACHABLE else 0)
+            last.probe_time.FromMilliseconds(int(self._store.now() * 1000))
+            rows += [name, last.SerializeToString()]
+        if rows:
+            self._store.post("HSET", self._probes, *rows)
+        await self.mark(verdicts)
+
+    async def forget(self, names: Sequence[str]) -> None:
+        self._store.post("HDEL", self._probes, *names)
+        await self._table.put({name: None for name in names if name in self._verdicts})
+
+    async def _last_probes(self, names: Sequence[str]) -> list[bytes | None]:
+        return await self._store.call("HMGET", self._probes, *names) if names else []
+
+    def _apply(self, rows: Rows) -> None:
+        for name, row in rows.items():
+            if row:
+                self._verdicts[name] = tuple(msgspec.msgpack.decode(row))
+            else:
+                del self._verdicts[name]
+            if self.state(name) == HealthState.HEALTH_STATE_UNREACHABLE:
+                self.unreachable.add(name)
+            else:
+                self.unreachable.discard(name)

@@ -1,0 +1,119 @@
+"""The call log, unknown outcomes, and pausing."""
+
+from collections.abc import AsyncIterator
+
+from agent_reach.v1 import call_service_pb2 as pb
+from agent_reach.v1.call_pb2 import CallRecord, Status
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server import jsontext
+from reach_server.access.caller import Caller
+from reach_server.connectors.connector import MAX_RESULT_BYTES, Ending, Reply
+from reach_server.errors import Conflict, InvalidRequest, NotFound, NotPermitted, check_limit
+from reach_server.gateway.pauses import WRITES
+from reach_server.service import paging
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+_FILTERS = ("tool", "caller", "user_id", "session_id", "dispatch_id")
+_RESOLUTIONS = {
+    pb.RESOLUTION_SUCCEEDED: Ending.OK,
+    pb.RESOLUTION_FAILED: Ending.TOOL_ERROR,
+    pb.RESOLUTION_NOT_RUN: Ending.UNREACHABLE,
+}
+
+
+@rpc(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+async def list_calls(parts: Parts, caller: Caller, request: pb.ListCallsRequest) -> pb.ListCallsResponse:
+    await parts.records.flush()
+    before, after = paging.position(request.page_token), paging.position(request.follow_token)
+    latest = await parts.records.calls.latest()
+    response, size, spent = pb.ListCallsResponse(follow_token=str(latest)), paging.size(request.page_size), 0
+    # Records hold JSON text, in which a quote or a backslash is escaped.
+    search = jsontext.dumps(request.search)[1:-1]
+    if request.status == Status.STATUS_OUTCOME_UNKNOWN and after is None:
+        calls = _unknown(parts, before)
+    else:
+        texts = [getattr(request, field) for field in _FILTERS] + [search] * (search == request.search)
+        calls = parts.records.calls.scan(before or latest + 1, after=after, containing=texts)
+    async for place, call in calls:
+        if after is not None and place > latest:
+            break
+        if caller.oversees(call.domain) and _matches(call, request, search):
+            response.calls.append(call)
+            if len(response.calls) == size or (spent := spent + call.ByteSize()) > paging.MOST_BYTES:
+                setattr(response, "next_page_token" if after is None else "follow_token", str(place))
+                break
+    return response
+
+
+@rpc(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+async def get_call(parts: Parts, caller: Caller, request: pb.GetCallRequest) -> pb.GetCallResponse:
+    await parts.records.flush()
+    claim = await parts.gateway.claims.unsettled(request.call_id)
+    call = claim.record if claim else (await parts.records.calls.get([request.call_id]))[0]
+    if call is None or not caller.oversees(call.domain):
+        raise NotFound("there is no such call in the window; older calls are in the audit files")
+    return pb.GetCallResponse(call=call)
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def resolve_call(parts: Parts, caller: Caller, request: pb.ResolveCallRequest) -> pb.ResolveCallResponse:
+    if (ending := _RESOLUTIONS.get(request.resolution)) is None:
+        raise InvalidRequest("resolution: say succeeded, failed or not_run")
+    check_limit("note", len(request.note), 2000)
+    check_limit("result", len(request.result_json), MAX_RESULT_BYTES)
+    jsontext.loads(request.result_json or "null", "result")
+    call = (await get_call(parts, caller, pb.GetCallRequest(call_id=request.call_id))).call
+    if not caller.has(Role.ROLE_OPERATOR, call.domain):
+        raise NotPermitted("this key is not an operator in that domain")
+    claim = await parts.gateway.claims.unsettled(call.id)
+    if claim is None or claim.state != "unknown":
+        raise Conflict("the call is still in flight" if claim else "the call's outcome is already known")
+    claim.record.detail = request.note or claim.record.detail
+    message = "An operator checked: this call failed and changed nothing." if ending == Ending.TOOL_ERROR else ""
+    reply = Reply(ending, request.result_json, message)
+    settled = await parts.gateway.claims.settle(claim, reply, by=caller.principal)
+    if settled.reply is not reply:
+        raise Conflict("the call's outcome has just become known")
+    return pb.ResolveCallResponse(call=settled.record)
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def pause(parts: Parts, caller: Caller, request: pb.PauseRequest) -> pb.PauseResponse:
+    pauses, tool = parts.gateway.pauses, parts.catalog.find(request.tool)
+    # A deleted tool can still be resumed, or its pause would wait for the next tool of that name.
+    if request.tool and tool is None and not (request.resume and request.tool in pauses.paused):
+        raise NotFound(f"there is no tool {request.tool[:140]!r}")
+    domains = caller.domains(Role.ROLE_OPERATOR)
+    if domains is not None and (tool is None or tool.domain not in domains):
+        raise NotPermitted("this key can only pause tools in its own domains")
+    name = tool.name if tool else request.tool
+    await pauses.put(name or WRITES, not request.resume)
+    await parts.records.change(caller.principal, "resumed" if request.resume else "paused", name or "writes")
+    return pb.PauseResponse(pauses=_pauses(parts, caller))
+
+
+@rpc(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+async def list_pauses(parts: Parts, caller: Caller, request: pb.ListPausesRequest) -> pb.ListPausesResponse:
+    return pb.ListPausesResponse(pauses=_pauses(parts, caller))
+
+
+def _pauses(parts: Parts, caller: Caller) -> pb.Pauses:
+    paused, tools = parts.gateway.pauses.paused, parts.catalog.tools
+    names = [name for name in paused - {WRITES} if caller.oversees(tools[name].domain if name in tools else "")]
+    return pb.Pauses(writes=WRITES in paused, tools=sorted(names))
+
+
+async def _unknown(parts: Parts, before: int | None) -> AsyncIterator[tuple[int, CallRecord]]:
+    while page := await parts.gateway.claims.unknown(before, 100):
+        for before, claim in page:
+            if claim:
+                yield before, claim.record
+
+
+def _matches(call: CallRecord, wanted: pb.ListCallsRequest, search: str) -> bool:
+    return (
+        all(getattr(wanted, field) in ("", getattr(call, field)) for field in _FILTERS)
+        and wanted.status in (Status.STATUS_UNSPECIFIED, call.status)
+        and (search in call.arguments_json or search in call.result_summary or wanted.search in call.result_summary)
+    )

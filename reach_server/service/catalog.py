@@ -1,0 +1,173 @@
+"""Registering, listing and changing tools."""
+
+import asyncio
+from collections.abc import Sequence
+
+from agent_reach.v1 import catalog_service_pb2 as pb
+from agent_reach.v1 import tool_pb2
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server import jsontext
+from reach_server.access.caller import Caller
+from reach_server.catalog.registration import Submission, refused
+from reach_server.catalog.tool import Tool
+from reach_server.errors import NotFound, NotPermitted, check_limit
+from reach_server.service import paging
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+_READERS = (Role.ROLE_AGENT, Role.ROLE_SERVICE, Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+
+
+@rpc(Role.ROLE_SERVICE)
+async def register(parts: Parts, caller: Caller, request: pb.RegisterRequest) -> pb.RegisterResponse:
+    check_limit("the batch", len(request.tools), 5000, "tools")
+    allowed = [caller.has(Role.ROLE_SERVICE, tool.domain) for tool in request.tools]
+    submissions = [Submission(tool) for tool, ok in zip(request.tools, allowed, strict=True) if ok]
+    done = iter(await parts.catalog.register(caller.principal, submissions, caller.principal, resume=request.resume))
+    registrations = [
+        next(done)
+        if ok
+        else refused(tool.name, f"this key may not register in the domain {tool.domain!r}").registration
+        for tool, ok in zip(request.tools, allowed, strict=True)
+    ]
+
+    def add_warnings() -> None:
+        for registration in registrations:
+            if not registration.error and (tool := parts.catalog.tools.get(registration.name)):
+                registration.warnings.extend(parts.insight.lint(tool))
+
+    if not request.resume:
+        await asyncio.to_thread(add_warnings)
+    return pb.RegisterResponse(registrations=registrations)
+
+
+@rpc(*_READERS)
+async def list_tools(parts: Parts, caller: Caller, request: pb.ListToolsRequest) -> pb.ListToolsResponse:
+    check_limit("search", len(request.search), 1000)
+    tools = parts.catalog.in_order()
+    matching = await asyncio.to_thread(lambda: [t for t in tools if _matches(parts, t, request) and _sees(caller, t)])
+    rest = [tool for tool in matching if tool.name > request.page_token]
+    page, size = [], 0
+    for tool in rest[: paging.size(request.page_size)]:
+        page.append(tool)
+        if (size := size + tool.definition.ByteSize() + len(tool.record.overlay_json)) > paging.MOST_BYTES:
+            break
+    return pb.ListToolsResponse(
+        tools=await _shown(parts, caller, page),
+        next_page_token=page[-1].name if len(page) < len(rest) else "",
+        total=len(matching),
+    )
+
+
+@rpc(*_READERS)
+async def get_tool(parts: Parts, caller: Caller, request: pb.GetToolRequest) -> pb.GetToolResponse:
+    tool = _find(parts, caller, request.name)
+    (shown,) = await _shown(parts, caller, [tool])
+    if _looks_after(caller, tool):
+        shown.versions.extend(tool.record.versions)
+    if not caller.has(Role.ROLE_ADMIN):
+        for version in shown.versions:
+            version.ClearField("binding_json")
+    return pb.GetToolResponse(tool=shown)
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def enable_tool(parts: Parts, caller: Caller, request: pb.EnableToolRequest) -> pb.EnableToolResponse:
+    return pb.EnableToolResponse(tool=await _overlay(parts, caller, request.name, {"enabled": True}))
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def disable_tool(parts: Parts, caller: Caller, request: pb.DisableToolRequest) -> pb.DisableToolResponse:
+    return pb.DisableToolResponse(tool=await _overlay(parts, caller, request.name, {"enabled": False}))
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def set_overlay(parts: Parts, caller: Caller, request: pb.SetOverlayRequest) -> pb.SetOverlayResponse:
+    check_limit("fields", len(request.fields_json), 512 << 10)
+    fields = jsontext.loads(request.fields_json or "{}", "fields")
+    return pb.SetOverlayResponse(tool=await _overlay(parts, caller, request.name, fields))
+
+
+@rpc(Role.ROLE_ADMIN)
+async def delete_tool(parts: Parts, caller: Caller, request: pb.DeleteToolRequest) -> pb.DeleteToolResponse:
+    await parts.catalog.delete([_find(parts, caller, request.name).name], caller.principal)
+    return pb.DeleteToolResponse()
+
+
+@rpc(Role.ROLE_ADMIN)
+async def accept_level(parts: Parts, caller: Caller, request: pb.AcceptLevelRequest) -> pb.AcceptLevelResponse:
+    name = _find(parts, caller, request.name).name
+    await parts.catalog.accept_level(name, caller.principal)
+    return pb.AcceptLevelResponse(tool=(await _shown(parts, caller, [_find(parts, caller, name)]))[0])
+
+
+@rpc(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+async def list_changes(parts: Parts, caller: Caller, request: pb.ListChangesRequest) -> pb.ListChangesResponse:
+    response, size = pb.ListChangesResponse(), paging.size(request.page_size)
+    changes = parts.records.changes.scan(paging.position(request.page_token), containing=[request.subject])
+    async for seq, change in changes:
+        if caller.oversees(change.domain) and request.subject in ("", change.subject):
+            response.changes.append(change)
+            if len(response.changes) == size:
+                response.next_page_token = str(seq)
+                break
+    return response
+
+
+async def _overlay(parts: Parts, caller: Caller, name: str, fields: object) -> tool_pb2.Tool:
+    tool = _find(parts, caller, name)
+    domains = [tool.domain]
+    if isinstance(fields, dict) and "domain" in fields:
+        domains.append(tool.record.versions[0].definition.domain if fields["domain"] is None else str(fields["domain"]))
+    if not all(caller.has(Role.ROLE_OPERATOR, domain) for domain in domains):
+        raise NotPermitted("this key is not an operator in that domain")
+    await parts.catalog.set_overlays({tool.name: fields}, caller.principal)
+    return (await _shown(parts, caller, [_find(parts, caller, tool.name)]))[0]
+
+
+def _find(parts: Parts, caller: Caller, name: str) -> Tool:
+    tool = parts.catalog.find(name)
+    if tool is None or not _sees(caller, tool):
+        raise NotFound(f"there is no tool {name[:140]!r}")
+    return tool
+
+
+def _looks_after(caller: Caller, tool: Tool) -> bool:
+    return caller.oversees(tool.domain) or (caller.has(Role.ROLE_SERVICE) and tool.service == caller.principal)
+
+
+def _sees(caller: Caller, tool: Tool) -> bool:
+    return _looks_after(caller, tool) or (tool.enabled and caller.may_use(tool))
+
+
+def _matches(parts: Parts, tool: Tool, wanted: pb.ListToolsRequest) -> bool:
+    definition = tool.definition
+    return (
+        wanted.domain in ("", tool.domain)
+        and wanted.owner in ("", definition.owner)
+        and wanted.service in ("", tool.service)
+        and (not wanted.HasField("enabled") or wanted.enabled == tool.enabled)
+        and (not wanted.HasField("security_level") or wanted.security_level == tool.level)
+        and (not wanted.health or wanted.health == parts.health.state(tool.name))
+        and (
+            not wanted.search
+            or wanted.search.casefold()
+            in "\n".join([tool.name, definition.description, *definition.aliases]).casefold()
+        )
+    )
+
+
+async def _shown(parts: Parts, caller: Caller, tools: Sequence[Tool]) -> list[tool_pb2.Tool]:
+    shown = []
+    for tool, health in zip(tools, await parts.health.details([tool.name for tool in tools]), strict=True):
+        record = tool_pb2.Tool(exported_name=tool.exported_name, health=health)
+        record.MergeFrom(tool.record)
+        del record.versions[:]
+        if not _looks_after(caller, tool):
+            # An agent gets what Dispatch would show it, and none of what is hidden from models.
+            record.definition.parameters_json = tool.parameters_json
+            for field in ("bound_parameters", "ownership", "probe", "result_view"):
+                record.definition.ClearField(field)
+            record.overlay_json = record.health.cause = ""
+        shown.append(record)
+    return shown

@@ -1,0 +1,30 @@
+"""Calling a tool, and reading the rest of its result."""
+
+from agent_reach.v1 import gateway_service_pb2 as pb
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server.access.caller import Caller
+from reach_server.errors import InvalidRequest, Overloaded, check_limit
+from reach_server.gateway.call import owner_of
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+
+@rpc(Role.ROLE_AGENT)
+async def execute(parts: Parts, caller: Caller, request: pb.ExecuteRequest) -> pb.ExecuteResponse:
+    if not request.tool:
+        raise InvalidRequest("tool: name the tool to call")
+    for field in ("tool", "session_id", "dispatch_id", "idempotency_key"):
+        check_limit(field, len(getattr(request, field)), 256)
+    check_limit("user_token", len(request.user_token), 16_384)
+    # Calls go on after their callers hang up, so they are counted here as well as at the door.
+    if len(parts.gateway.in_flight) >= parts.settings.max_in_flight:
+        raise Overloaded("too many calls are in progress; try again shortly")
+    return await parts.gateway.execute(caller, caller.user(request.user), request)
+
+
+@rpc(Role.ROLE_AGENT)
+async def fetch_result(parts: Parts, caller: Caller, request: pb.FetchResultRequest) -> pb.FetchResultResponse:
+    owner = owner_of(caller, caller.user(request.user))
+    budget = request.max_result_bytes and max(256, request.max_result_bytes)
+    page = await parts.gateway.results.fetch(request.result_handle, owner, budget)
+    return pb.FetchResultResponse(result_json=page.result_json, message=page.message, result_handle=page.handle)

@@ -1,0 +1,69 @@
+"""One host's stream, from Hello to its end."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from agent_reach.v1.host_service_pb2 import Hello, HostRequest, HostResponse
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server.access.caller import Caller
+from reach_server.errors import InvalidRequest, NotFound, NotPermitted
+from reach_server.service.parts import Parts
+from reach_server.service.service import require
+
+log = logging.getLogger(__name__)
+
+_HELLO_SECONDS = 30
+
+
+async def host(
+    parts: Parts, caller: Caller, requests: AsyncIterator[HostRequest], write: Callable[[HostResponse], Awaitable[None]]
+) -> None:
+    require(caller, "Host", Role.ROLE_SERVICE)
+    hello = await _hello(requests)
+    _check_tools(parts, caller, hello)
+
+    async with parts.hosts.attach(caller.principal, caller.key_id, dict(hello.tools)) as link:
+
+        async def read() -> None:
+            async for request in requests:
+                await parts.hosts.receive(link, request)
+
+        async def watch_key() -> None:
+            while parts.keys.by_id(caller.key_id):
+                await asyncio.sleep(1)
+
+        log.info("host %r of %s connected, with %d tools", hello.label[:256], caller.principal, len(hello.tools))
+        tasks = [asyncio.create_task(work) for work in (read(), link.write_to(write), watch_key())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                # A write fails when the host has gone, which is no fault of ours.
+                if task.exception() and task is not tasks[1]:
+                    task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            log.info("host %r of %s left", hello.label[:256], caller.principal)
+
+
+async def _hello(requests: AsyncIterator[HostRequest]) -> Hello:
+    try:
+        first = await asyncio.wait_for(anext(requests, None), _HELLO_SECONDS)
+    except TimeoutError:
+        first = None
+    if first is None or not first.HasField("hello"):
+        raise InvalidRequest("a host's first message must be Hello")
+    return first.hello
+
+
+def _check_tools(parts: Parts, caller: Caller, hello: Hello) -> None:
+    for name, version in hello.tools.items():
+        tool = parts.catalog.tools.get(name)
+        if tool and tool.service != caller.principal:
+            raise NotPermitted(f"{name} belongs to the service {tool.service!r}")
+        hosted = next((kept for kept in tool.record.versions if kept.version == version), None) if tool else None
+        if hosted is None:
+            raise NotFound(f"that version of {name[:140]!r} is not registered; call Register first")
+        if not caller.has(Role.ROLE_SERVICE, hosted.definition.domain):
+            raise NotPermitted(f"this key may not host tools in the domain of {name}")

@@ -1,0 +1,105 @@
+"""What every door calls: authentication, the role check, overload, and the function for each RPC."""
+
+import dataclasses
+import importlib
+import logging
+import pkgutil
+import re
+import typing
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+
+from agent_reach.plain import enum_name
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server.access.caller import Caller
+from reach_server.errors import Overloaded, ReachError, RoleMissing
+from reach_server.service.parts import Parts
+
+log = logging.getLogger(__name__)
+
+UseCase = TypeVar("UseCase", bound=Callable[..., Awaitable[Message]])
+
+_TRACEPARENT = re.compile(r"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+@dataclass(frozen=True)
+class Method:
+    descriptor: MethodDescriptor
+    request: type[Message]
+    response: type[Message]
+    roles: tuple[Role.ValueType, ...]
+    run: Callable[[Parts, Caller, Any], Awaitable[Message]]
+
+
+_methods: dict[type[Message], Method] = {}
+
+
+def rpc(*roles: Role.ValueType) -> Callable[[UseCase], UseCase]:
+    """Make a function the RPC that takes its `request` type, for callers with any of these roles."""
+
+    def register(run: UseCase) -> UseCase:
+        hints = typing.get_type_hints(run)
+        message = hints["request"].DESCRIPTOR
+        services = message.file.services_by_name.values()
+        descriptor = next(method for s in services for method in s.methods if method.input_type is message)
+        _methods[hints["request"]] = Method(descriptor, hints["request"], hints["return"], roles, run)
+        return run
+
+    return register
+
+
+def require(caller: Caller, what: str, *roles: Role.ValueType) -> None:
+    if not any(role in caller.roles for role in roles or [Role.ROLE_ADMIN]):
+        names = " or ".join(str(enum_name(Role, role)) for role in roles or [Role.ROLE_ADMIN])
+        raise RoleMissing(f"{what} needs the role {names}, which the key of {caller.principal!r} does not have")
+
+
+class Service:
+    def __init__(self, parts: Parts) -> None:
+        for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+            importlib.import_module(f"{__package__}.{module.name}")
+        self.parts = parts
+        self.methods = {
+            f"{m.descriptor.containing_service.full_name}/{m.descriptor.name}": m for m in _methods.values()
+        }
+        self.stopping = False
+        self._in_flight: Counter[type[Message]] = Counter()
+
+    @property
+    def ready(self) -> bool:
+        """Still true while Redis is down, since Dispatch goes on from memory."""
+        return not self.stopping
+
+    async def authenticate(self, secret: str, handoff: str = "", traceparent: str = "") -> Caller:
+        # Every request sees every change made before it, on any replica: a revoked key, a pause, a new definition.
+        await self.parts.state.try_catch_up()
+        caller = self.parts.keys.authenticate(secret)
+        if handoff:
+            caller = await self.parts.handoffs.narrow(caller, handoff)
+        if traceparent and _TRACEPARENT.fullmatch(traceparent):
+            caller = dataclasses.replace(caller, traceparent=traceparent)
+        return caller
+
+    async def call(self, caller: Caller, request: Message) -> Any:
+        kind = type(request)
+        method = _methods[kind]
+        require(caller, method.descriptor.name, *method.roles)
+        # Counted for each RPC apart, so that a flood of one does not shut out the others.
+        if self._in_flight[kind] >= self.parts.settings.max_in_flight:
+            raise Overloaded(f"too many {method.descriptor.name} requests are in progress; try again shortly")
+        self._in_flight[kind] += 1
+        try:
+            return await method.run(self.parts, caller, request)
+        except ReachError:
+            raise
+        except Exception:
+            log.exception("%s failed", method.descriptor.name)
+            raise ReachError("the server failed; its log has the details") from None
+        finally:
+            self._in_flight[kind] -= 1

@@ -1,0 +1,99 @@
+"""One typed object, filled from `reach.yaml` and then from REACH_* variables."""
+
+import copy
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr
+
+from agent_reach.plain import unknown
+from reach_server import files
+from reach_server.errors import InvalidRequest, SetupError
+from reach_server.settings.dispatch import ModelSettings
+from reach_server.settings.encoder import EncoderSettings
+from reach_server.settings.http import HttpSettings
+from reach_server.settings.insight import InsightSettings, TelemetrySettings
+from reach_server.settings.policy import Policy
+from reach_server.settings.redis import RedisSettings
+from reach_server.settings.section import Section, parse
+from reach_server.settings.server import (
+    Address,
+    CatalogSettings,
+    Folder,
+    HealthSettings,
+    RecordSettings,
+    TlsSettings,
+    WebhookSettings,
+)
+from reach_server.settings.upstreams import UpstreamSettings
+
+Config = str | os.PathLike[str] | Mapping[str, Any] | None
+
+_CLIENT_VARIABLES = frozenset({"address", "api_key", "ca_file", "config"})
+
+
+class Settings(Section):
+    listen: Address = "127.0.0.1:7420"
+    tls: TlsSettings | None = None
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    data_dir: Folder = Field(Path("~/.agent-reach"), validate_default=True)
+    redis_url: SecretStr | None = None
+    redis: RedisSettings = Field(default_factory=RedisSettings)
+    admin_key: SecretStr | None = Field(None, min_length=24)
+    max_in_flight: int = Field(1000, ge=1)
+    drain_ms: int = Field(20_000, ge=0)
+    encoder: EncoderSettings = Field(default_factory=EncoderSettings)
+    model: ModelSettings | None = None
+    catalog: CatalogSettings = Field(default_factory=CatalogSettings)
+    upstreams: dict[str, UpstreamSettings] = Field(default_factory=dict)
+    health: HealthSettings = Field(default_factory=HealthSettings)
+    records: RecordSettings = Field(default_factory=RecordSettings)
+    webhook: WebhookSettings | None = None
+    insight: InsightSettings = Field(default_factory=InsightSettings)
+    telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
+    reach_policy: Policy = Field(default_factory=Policy)
+
+
+def load(config: Config = None, *layers: Mapping[str, Any]) -> Settings:
+    """`config` is a file, or what one holds. Each further layer is laid over it."""
+    if config is None or isinstance(config, Mapping):
+        source, document = "settings", copy.deepcopy(dict(config or {}))
+    else:
+        source, document = str(config), files.read_document(Path(config)) or {}
+    if not isinstance(document, dict):
+        raise SetupError(f"{source}: expected keys and values, such as `listen: 127.0.0.1:7420`")
+    for layer in layers:
+        _lay_over(document, layer)
+    try:
+        return parse(Settings, document, source)
+    except InvalidRequest as error:
+        raise SetupError(str(error)) from None
+
+
+def from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
+    """REACH_HTTP__LISTEN is `http.listen`. A list, an object or `null` is written as JSON."""
+    document: dict[str, Any] = {}
+    for variable, text in sorted(environ.items()):
+        path = variable.removeprefix("REACH_").lower().split("__")
+        if not variable.startswith("REACH_") or path[0] in _CLIENT_VARIABLES or not text:
+            continue
+        path[0] = "reach_policy" if path[0] == "policy" else path[0]
+        if path[0] not in Settings.model_fields:
+            known = Settings.model_fields.keys() | _CLIENT_VARIABLES
+            raise SetupError(f"{variable}: {unknown('setting', path[0], known)} (nested keys are joined by `__`)")
+        structured = text == "null" or (text[0] in "[{" and text[-1] in "]}")
+        value = files.parse_document(text, variable) if structured else text
+        for key in reversed(path):
+            value = {key: value}
+        _lay_over(document, value)
+    return document
+
+
+def _lay_over(document: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    for key, value in layer.items():
+        if isinstance(value, Mapping) and isinstance(document.get(key), dict):
+            _lay_over(document[key], value)
+        else:
+            document[key] = copy.deepcopy(value)

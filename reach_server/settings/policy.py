@@ -1,0 +1,92 @@
+"""`reach_policy`: what operators decide about calls. It can also be changed while the server runs."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from reach_server.settings.condition import Condition
+from reach_server.settings.dispatch import DispatchPolicy
+from reach_server.settings.section import Section
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Per = Annotated[tuple[Literal["user", "key", "tool"], ...], BeforeValidator(_listed)]
+Language = Literal["en", "zh"]
+Text = str | dict[Language, str]
+TextName = Literal["confirm", "repeat", "approval", "denied", "rate_limited", "unavailable", "outcome_unknown"]
+
+
+class ForTools(Section):
+    """Something that applies to some tools. With neither list, to all."""
+
+    name: str = Field(min_length=1, max_length=128)
+    tools: Names = ()
+    domains: Names = ()
+
+    def covers(self, tool: str, domain: str) -> bool:
+        named = not self.tools or any(fnmatchcase(tool, pattern) for pattern in self.tools)
+        return named and (not self.domains or domain in self.domains)
+
+
+class CallRule(ForTools):
+    when: Condition | None = None
+    unless: Condition | None = None
+    effect: Literal["deny", "confirm", "approve"] = "deny"
+    message: Text = ""
+
+
+class RateLimit(ForTools):
+    per: Per = ()
+    calls: int = Field(ge=1)
+    window_ms: int = Field(60_000, ge=1, le=86_400_000)
+
+
+class Quota(ForTools):
+    per: Per = ()
+    budget: int = Field(ge=0)
+    period: Literal["day", "month"] = "day"
+
+
+class Retry(Section):
+    max_attempts: int = Field(2, ge=1, le=10)
+    backoff_ms: tuple[Annotated[int, Field(ge=0, le=60_000)], ...] = Field((500, 2000), min_length=1)
+
+
+class BreakerPolicy(Section):
+    failures: int = Field(5, ge=1)
+    cooldown_ms: int = Field(15_000, ge=1, le=3_600_000)
+
+
+class Policy(DispatchPolicy):
+    retry: Retry = Retry()
+    idempotent_for_write: bool = True
+    breaker: BreakerPolicy = BreakerPolicy()
+    blocked_users: Annotated[frozenset[str], BeforeValidator(_listed)] = frozenset()
+    preconditions: dict[str, Condition] = Field(default_factory=dict)
+    policies: tuple[CallRule, ...] = ()
+    limits: tuple[RateLimit, ...] = ()
+    quotas: tuple[Quota, ...] = ()
+    confirmation_ttl_ms: int = Field(900_000, ge=1, le=7 * 86_400_000)
+    max_result_bytes: int = Field(65_536, ge=256)
+    language: Language | None = None
+    texts: dict[TextName, Text] = Field(default_factory=dict)
+
+    @field_validator("idempotent_for_write")
+    @classmethod
+    def _always_idempotent(cls, value: bool) -> bool:
+        if not value:
+            raise ValueError("cannot be turned off: without it, a retry or a lost reply could run a write twice")
+        return value
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        for kind in ("policies", "limits", "quotas"):
+            names = [entry.name for entry in getattr(self, kind)]
+            if len(set(names)) < len(names):
+                raise ValueError(f"{kind}: the name {max(names, key=names.count)!r} is used twice")
+        return self

@@ -1,0 +1,129 @@
+"""Builds a server from its parts, starts them in order, and stops them in reverse."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from reach_server import data_folder
+from reach_server.access.handoff import Handoffs
+from reach_server.access.keys import Keys, admin_key, new_secret
+from reach_server.access.policies import Policies
+from reach_server.api.grpc import GrpcDoor, check_free
+from reach_server.api.http import HttpDoor
+from reach_server.background import Tasks
+from reach_server.catalog.catalog import Catalog
+from reach_server.connectors.connectors import Connectors
+from reach_server.connectors.hosts import Hosts
+from reach_server.connectors.upstreams import Upstreams
+from reach_server.dispatch.funnel import Funnel
+from reach_server.errors import KeyInvalid, SetupError
+from reach_server.gateway.gateway import Gateway
+from reach_server.health.board import Board
+from reach_server.health.breaker import Breaker
+from reach_server.health.probes import Probes
+from reach_server.insight import Insight
+from reach_server.records.recorder import Recorder
+from reach_server.records.webhook import Webhook
+from reach_server.service.parts import Parts
+from reach_server.service.service import Service
+from reach_server.settings import Settings
+from reach_server.store.embedded import embedded_redis
+from reach_server.store.format import check_format
+from reach_server.store.mirror import Mirror
+from reach_server.store.store import Store
+
+
+@dataclass(frozen=True)
+class Server:
+    parts: Parts
+    http: HttpDoor
+    address: str
+    """Where a client on this machine reaches it."""
+    admin_key: str
+    """Empty if the key in the data folder was revoked."""
+    ca_file: Path | None
+
+
+@contextlib.asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Server]:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(data_folder.locked(settings.data_dir))
+        check_free(settings.listen)
+        if settings.redis_url:
+            url = settings.redis_url.get_secret_value()
+        else:
+            url = await stack.enter_async_context(embedded_redis(settings.data_dir / "redis"))
+        parts = await _start_parts(stack, settings, Store(url, settings.redis))
+        secret = await _admin_secret(settings, parts.keys)
+
+        service = Service(parts)
+        http = await stack.enter_async_context(HttpDoor(settings, service))
+        grpc = await stack.enter_async_context(GrpcDoor(settings, service))
+        stack.push_async_callback(_drain, service, grpc, settings.drain_ms / 1000)
+        host, _, port = grpc.address.rpartition(":")
+        address = f"{'localhost' if host in ('0.0.0.0', '[::]') else host}:{port}"
+        ca_file = settings.tls.cert_file.absolute() if settings.tls else None
+        stack.enter_context(data_folder.advertised(settings.data_dir, address, http.url, ca_file))
+        yield Server(parts, http, address, secret, ca_file)
+
+
+async def _start_parts(stack: contextlib.AsyncExitStack, settings: Settings, store: Store) -> Parts:
+    state = Mirror(store, "state")
+    records = Recorder(settings, store)
+    webhook = Webhook(settings.webhook)
+    catalog = Catalog(settings.catalog, store, state, records)
+    keys = Keys(store, state, settings.admin_key.get_secret_value() if settings.admin_key else None)
+    handoffs = Handoffs(store)
+    policies = Policies(settings.reach_policy, state, records)
+    hosts = Hosts(store, state)
+    upstreams = Upstreams(settings, store, state, catalog, records)
+    connectors = Connectors(hosts, upstreams)
+    health = Board(store, state)
+    breaker = Breaker(store, health, webhook)
+    probes = Probes(settings.health, store, state, catalog, connectors, health, breaker)
+    funnel = catalog.index = Funnel(settings, store, catalog, policies, health, records)
+    insight = Insight(settings, store, catalog, policies, health, records)
+    gateway = Gateway(
+        store, state, catalog, policies, connectors, breaker, handoffs, records, webhook, insight.traceparent
+    )
+    hosts.late_result = gateway.claims.late_result
+
+    stack.push_async_callback(store.close)
+    await store.open()
+    await check_format(store)
+    await state.catch_up()
+    if policies.problem:
+        raise SetupError(f"the policy stored by `reach apply` cannot be used with these settings: {policies.problem}")
+    syncing = Tasks()
+    stack.push_async_callback(syncing.stop)
+    syncing.start(state.run())
+    # Those that listen to records start before the recorder, so that they outlast its last batch.
+    for part in (insight, funnel, records, webhook, hosts, upstreams, gateway, probes):
+        await stack.enter_async_context(part)
+    return Parts(
+        settings, store, state, records, catalog, keys, handoffs, policies, hosts, upstreams, health, gateway, funnel,
+        insight,
+    )  # fmt: skip
+
+
+async def _admin_secret(settings: Settings, keys: Keys) -> str:
+    if settings.admin_key:
+        return settings.admin_key.get_secret_value()
+    path = settings.data_dir / "admin.key"
+    if path.exists():
+        with contextlib.suppress(KeyInvalid):
+            keys.authenticate(secret := path.read_text().strip())
+            return secret
+        if keys.admins():
+            return ""  # Revoked on purpose. Deleting the file asks for a new one.
+    await keys.create(admin_key(), secret := new_secret())
+    data_folder.write_private(path, secret + "\n")
+    return secret
+
+
+async def _drain(service: Service, grpc: GrpcDoor, seconds: float) -> None:
+    service.stopping = True
+    await service.parts.hosts.go_away()
+    await asyncio.gather(grpc.drain(seconds), service.parts.gateway.in_flight.wait(seconds))
