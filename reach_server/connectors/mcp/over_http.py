@@ -1,0 +1,139 @@
+"""Streamable HTTP to an upstream: its credentials on each request, and "never sent" told from "may have run"."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from multidict import CIMultiDict
+
+from reach_server.connectors.connector import MAX_RESULT_BYTES, Ending, Reply, Request
+from reach_server.connectors.http.client import Outgoing
+from reach_server.connectors.http.endpoint import Endpoint
+from reach_server.connectors.http.retry_after import retry_after
+from reach_server.connectors.http.secrets import Unusable
+from reach_server.connectors.mcp.over_stdio import Streams
+
+# A result usually comes twice, as text and as structured content, and the text is escaped.
+MAX_MESSAGE_BYTES = 4 * MAX_RESULT_BYTES
+_CONNECT_SECONDS = 5.0
+# Under the 5 s after which uvicorn and Node close an idle connection.
+_IDLE_SECONDS = 4.0
+
+
+@dataclass(slots=True)
+class Attempt:
+    request: Request
+    status: int = 0
+    accepted: bool = False
+    """The server took the call, so no later failure, such as that of resuming its stream, shows that it did not run."""
+
+
+attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+"""The SDK sends each message in its sender's context, which is how a call and its HTTP request find each other."""
+
+
+class Failed(httpx2.TransportError):
+    """The SDK hands this back as the cause of the request's error."""
+
+    def __init__(self, ending: Ending, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.reply = Reply(ending, message=message, retry_after=wait)
+
+
+@contextlib.asynccontextmanager
+async def over_http(endpoint: Endpoint) -> AsyncIterator[Streams]:
+    timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+    headers = {"user-agent": "agent-reach", "accept-encoding": "identity"}
+    async with (
+        httpx2.AsyncClient(transport=_Wire(endpoint), timeout=timeout, headers=headers, trust_env=False) as http,
+        streamable_http_client(
+            endpoint.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+class _Wire(httpx2.AsyncHTTPTransport):
+    """Credentials are added below the client, so its log lines and errors never hold them."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=_IDLE_SECONDS)
+        super().__init__(verify=endpoint.tls or True, proxy=endpoint.proxy, limits=limits)
+        self._endpoint = endpoint
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        current = attempt.get()
+        try:
+            response = await super().handle_async_request(await self._authorized(request, current and current.request))
+        except Unusable as error:
+            raise Failed(Ending.UNREACHABLE, str(error)) from None
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            cause = str(error) or "no connection could be made in time"
+            raise Failed(Ending.UNREACHABLE, f"cannot connect to {request.url.netloc.decode()}: {cause}") from None
+        if request.method != "POST":
+            return response
+        if current:
+            current.status = response.status_code
+            current.accepted |= response.is_success
+        if failure := self._failure(request, response):
+            await response.aclose()
+            raise failure
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Bounded(response.stream)
+        return response
+
+    async def _authorized(self, request: httpx2.Request, call: Request | None) -> httpx2.Request:
+        headers = CIMultiDict(request.headers.items())
+        headers.pop("content-length", None)
+        headers.pop("cookie", None)  # One user's cookie must not go out with another's call.
+        if call and call.idempotency_key and (name := self._endpoint.settings.idempotency.header_name):
+            headers[name] = call.idempotency_key
+        outgoing = Outgoing(request.method, str(request.url), headers, await request.aread() or None)
+        await self._endpoint.authorize(outgoing, call.user_token if call else "")
+        extensions = request.extensions
+        if call and b'"tools/call"' in (outgoing.body or b""):
+            if (left := call.deadline - time.monotonic()) <= 0:
+                raise Failed(Ending.UNREACHABLE, "the time ran out before the request could be sent")
+            extensions = {**extensions, "timeout": httpx2.Timeout(None, connect=left * 0.9).as_dict()}
+        encoded = [(name, value.encode()) for name, value in outgoing.headers.items()]
+        return httpx2.Request(
+            outgoing.method, outgoing.url, headers=dict(encoded), content=outgoing.body, extensions=extensions
+        )
+
+    def _failure(self, request: httpx2.Request, response: httpx2.Response) -> Failed | None:
+        status = response.status_code
+        if status == 429:
+            return Failed(Ending.BUSY, "HTTP 429", retry_after(response.headers.get("retry-after")))
+        if request.headers.get("mcp-method") == "server/discover":
+            return None  # An older server may answer this with any error, and the SDK then tries the handshake.
+        if status in (401, 403):
+            self._endpoint.refused()
+            if (current := attempt.get()) and current.request.user_token and self._endpoint.settings.auth.user_token:
+                return Failed(
+                    Ending.TOOL_ERROR, f"The user's own token was refused (HTTP {status}); they must sign in."
+                )
+            return Failed(Ending.UNREACHABLE, f"HTTP {status}: the upstream refused the credentials")
+        if status >= 500:
+            return Failed(Ending.CRASHED, f"HTTP {status}", retry_after(response.headers.get("retry-after")))
+        if response.headers.get("content-encoding", "identity") != "identity":
+            return Failed(Ending.CRASHED, "the reply is compressed, which was not asked for")
+        return None
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise Failed(Ending.CRASHED, f"the reply is over the limit of {MAX_MESSAGE_BYTES:,} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
