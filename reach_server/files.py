@@ -57,6 +57,8 @@ def _read(path: Path) -> str:
 
 def _parse(text: str, source: str, rows: bool) -> list[Row]:
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if text.lstrip().startswith("```"):  # Copied from a chat or a README. The lines keep their numbers.
+        text = re.sub(r"(?m)^```\w* *$", "", text)
     named_json = source.lower().endswith((".json", ".jsonl", ".ndjson"))
     json_fault = None
     if named_json or _JSON_START.match(text):
@@ -115,19 +117,19 @@ def _skip(text: str, at: int) -> int:
     return match.end() if (match := _BETWEEN_ROWS.match(text, at)) else at
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
         raise ValueError
     return members
 
 
-def _finite(text: str) -> float:
+def finite_number(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError
     return number
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_members, parse_float=finite_number, parse_constant=finite_number)
 
 
 def _locate(text: str, start: int) -> json.JSONDecodeError:

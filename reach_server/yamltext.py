@@ -95,7 +95,7 @@ def _build(text: str, rows: bool) -> list[tuple[int, Any]]:
         if kind is yaml.ScalarEvent:
             value = event.value
             size += 16 + len(value)
-            if not event.style and event.tag not in ("!", "tag:yaml.org,2002:str"):
+            if event.tag.endswith((":int", ":float", ":bool", ":null")) if event.tag else not event.style:
                 written, value = value, _scalar(value)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(stack) == MOST_DEPTH:

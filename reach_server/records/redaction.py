@@ -1,5 +1,6 @@
 """What records keep of arguments, results and messages: no secrets, and little bulk."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Sequence
@@ -71,7 +72,8 @@ def _redact(data: bytes, path: str, marked: tuple[str, ...], room: int, depth: i
     if data.startswith(b"{"):
         return _redact_fields(_FIELDS.decode(data), path, marked, room, depth + 1)
     if data.startswith(b"["):
-        items, parts = _ITEMS.decode(data), []
+        items = _ITEMS.decode(data)
+        parts: list[bytes] = []
         for item in items:
             if room <= 0:
                 parts.append(_encode(f"… {len(items) - len(parts)} more"))
@@ -81,13 +83,16 @@ def _redact(data: bytes, path: str, marked: tuple[str, ...], room: int, depth: i
         return b"[%b]" % b",".join(parts)
     text = msgspec.json.decode(data) if data.startswith(b'"') else data.decode()
     if text.lstrip().startswith(("{", "[")):  # JSON sent as text.
-        try:
+        with contextlib.suppress(msgspec.DecodeError):
             inner = bytes(msgspec.json.decode(text, type=msgspec.Raw))
             return _encode(_redact(inner, path, marked, room, depth + 1).decode())
-        except msgspec.DecodeError:
-            if any(field.rpartition(".")[2] in text.lower() for field in marked):
-                return _encode(REDACTED)
-    return _encode(redact_text(text, max(room, _SHORT)))
+    room = max(room, _SHORT)
+    names = "|".join(re.escape(field.rpartition(".")[2]) for field in marked)
+    if marked and re.search(rf"""(?<![a-z0-9])(?:{names})\\?["']?\s?[:=：]""", text[:room].lower()):
+        return _encode(REDACTED)
+    kept = _encode(redact_text(text, room))
+    escaped = len(kept.decode()) - 2
+    return kept if escaped <= room else _encode(redact_text(text, max(room * room // escaped, _SHORT // 2)))
 
 
 def _redact_fields(fields: dict[str, msgspec.Raw], path: str, marked: tuple[str, ...], room: int, depth: int) -> bytes:

@@ -87,7 +87,7 @@ def _plain(entry: Any) -> Any:
         raise InvalidRequest("this lists MCP servers; use `reach import mcp`")
     if _keyword(entry.get("type")) not in (None, "function", "custom") or "custom" in entry or "format" in entry:
         raise InvalidRequest(f"a tool of the type {entry.get('type')!r:.60} is not a function with JSON arguments")
-    fields = [(key, value) for key, value in entry.items() if key != "function"]
+    fields: list[tuple[str, Any]] = [(key, value) for key, value in entry.items() if key != "function"]
     if isinstance(entry.get("function"), dict):
         fields += entry["function"].items()
     plain: dict[str, Any] = {}
@@ -96,7 +96,7 @@ def _plain(entry: Any) -> Any:
             raise InvalidRequest(f"{_OUR_NAMES.get(key, key)} is given twice")
     if "name" not in plain:
         raise InvalidRequest(f"it has no name; its fields are: {', '.join(plain):.200}")
-    plain["name"] = _keyword(plain["name"])
+    plain |= {key: _keyword(plain[key]) for key in ("name", "domain") if key in plain}
     hints = plain.get("annotations")
     if isinstance(hints, dict) and True in (hints.get("readOnlyHint"), hints.get("read_only_hint")):
         plain.setdefault("security_level", "readonly")
@@ -150,6 +150,8 @@ def _typed_value(value: Any, kind: Any) -> Any:
         return str(value) if isinstance(value, int) else value
     if isinstance(value, dict):
         return _as_typed(value, kind.message_type) if kind.message_type else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if not isinstance(word := _keyword(value), str):
         return value
     if kind.type == kind.TYPE_BOOL:

@@ -22,13 +22,14 @@ MOST_PATTERNS, MOST_LARGE_PATTERNS, MOST_PATTERN_LENGTH = 500, 8, 4096
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _OTHER_TYPE_NAMES = {"str": "string", "int": "integer", "float": "number", "dict": "object", "list": "array"}
-_COUNTS = {end + what for end in ("min", "max") for what in ("Items", "Length", "Properties")}
+_NUMBERS = {end + what for end in ("min", "max") for what in ("Items", "Length", "Properties")}
+_NUMBERS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _OUTSIDE_UNION = ("title", "description", "default", "$schema", "$id", "$defs", "definitions")
 
 
 def normalize(schema: Any, *, arguments: bool) -> Any:
     """A copy that Checker can compile. With `arguments` it must describe an object. Raises InvalidRequest."""
-    if arguments and schema in (None, True):
+    if arguments and (schema is None or schema is True):
         schema = {}
     if isinstance(schema, bool) and not arguments:
         return schema
@@ -151,9 +152,9 @@ def _modernize(node: Node, path: Path, tuples: bool) -> None:
         declared = node["type"]
         kinds = [_type(kind, path) for kind in (declared if isinstance(declared, list) else [declared])]
         node["type"] = list(dict.fromkeys(kinds)) if isinstance(declared, list) else kinds[0]
-    for keyword in node.keys() & _COUNTS:  # Gemini's API writes them as text.
-        if isinstance(count := node[keyword], str) and count.isdecimal() and len(count) < 20:
-            node[keyword] = int(count)
+    for keyword in node.keys() & _NUMBERS:  # Gemini's API writes counts as text, and so do people.
+        if isinstance(number := node[keyword], str) and re.fullmatch(r"-?\d{1,30}(\.\d{1,15})?", number):
+            node[keyword] = float(number) if "." in number else int(number)
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)

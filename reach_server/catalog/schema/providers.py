@@ -94,14 +94,15 @@ def _flat_root(schema: Any) -> Node:
 class _Inliner:
     def __init__(self, root: Node, depth: int) -> None:
         self._outline, self._depth = Outline(root), depth
-        self._room = _MOST_INLINED + 4 * len(jsontext.dumps(root))
+        self._room = _MOST_INLINED + (0 if depth else 4 * len(jsontext.dumps(root)))
 
     def convert(self, node: Any, trail: tuple[int, ...], level: int) -> Node:
         """`trail` holds the references being written out, and `level` counts the values around this one."""
         if not isinstance(node, dict):
             return {}
         out = {keyword: value for keyword, value in node.items() if keyword in _KEPT}
-        self._room -= 16 + len(jsontext.dumps(out))
+        if len(trail) > 1:
+            self._room -= 16 + len(jsontext.dumps(out))
         if self._room < 0:
             raise _TooLarge
         if "const" in node:
@@ -112,7 +113,7 @@ class _Inliner:
         if isinstance(target := self._outline.target(node), dict):
             if id(target) in trail or level > self._depth or len(trail) > 24:
                 stub = {keyword: target[keyword] for keyword in ("type", "description", "enum") if keyword in target}
-                out = _both(out, self.convert(stub, trail, level))
+                out = _both(out, self.convert(stub, (*trail, id(target)), level))
             else:
                 out = _both(out, self.convert(target, (*trail, id(target)), level))
         for part in node.get("allOf", ()):
@@ -167,6 +168,7 @@ def _absorb(node: Node, branches: list[Node]) -> Node:
         for name, part in branch.get("properties", {}).items():
             choices.setdefault(name, []).append(part)
     needs = [branch.get("required", []) for branch in branches]
+    choices |= {name: [{}] for names in needs for name in names if name not in choices}
     shared = [name for name in needs[0] if all(name in others for others in needs)]
     merged: Node = {"properties": {name: _either(parts) for name, parts in choices.items()}}
     node = _both(node, merged | ({"required": shared} if shared else {}))

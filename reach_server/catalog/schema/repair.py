@@ -1,14 +1,15 @@
 """Lossless repair. It starts from the validator's errors, so it reaches wherever validation does, and nowhere else."""
 
+import json
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 from jsonschema_rs import ValidationError
 
 from reach_server import jsontext
 from reach_server.catalog.schema.outline import Path
+from reach_server.files import finite_number, unique_members
 
 Fixes = dict[Path, Any]
 DROP = object()
@@ -64,7 +65,8 @@ def _other_reading(value: Any) -> list[Any]:
         return []
     try:
         other = _EXACT.decode(value.lower() if value in ("True", "False") else value)
-    except (ValueError, ArithmeticError, msgspec.DecodeError):
+        jsontext.dumps(other)  # Refuses half a surrogate pair.
+    except (ValueError, ArithmeticError, RecursionError):
         return []
     return [] if isinstance(other, str) else [other]
 
@@ -75,7 +77,7 @@ def _exact(text: str) -> float:
     return number
 
 
-_EXACT = msgspec.json.Decoder(float_hook=_exact)
+_EXACT = json.JSONDecoder(parse_float=_exact, parse_constant=finite_number, object_pairs_hook=unique_members)
 
 
 def apply(value: Any, fixes: Fixes) -> Any:

@@ -17,7 +17,10 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}\s]+)\}")
 def without_hidden(result_json: str, view: ResultView) -> str:
     if not view.hidden_fields or not result_json:
         return result_json
-    return jsontext.dumps(arrange(VERBATIM.decode(result_json), (), view.hidden_fields))
+    try:
+        return jsontext.dumps(arrange(VERBATIM.decode(result_json), (), view.hidden_fields))
+    except (msgspec.DecodeError, RecursionError):
+        return "null"  # What cannot be read cannot be shown to be free of them.
 
 
 def below(paths: Iterable[str], name: str) -> list[str]:
