@@ -21,7 +21,7 @@ from reach_server.settings.server import TlsSettings
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
-_MESSAGE_BYTES = 16 << 20
+_MESSAGE_BYTES = 64 << 20
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port without a word.
     ("grpc.max_receive_message_length", _MESSAGE_BYTES),

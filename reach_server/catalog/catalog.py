@@ -9,9 +9,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from agent_reach.v1 import tool_pb2
 from agent_reach.v1.catalog_service_pb2 import Change, Registration
 from reach_server import jsontext
-from reach_server.catalog import versions
+from reach_server.catalog import overlay, versions
 from reach_server.catalog.names import exported_name
-from reach_server.catalog.registration import Decision, Submission, decide, refused
+from reach_server.catalog.registration import Decision, Submission, Terms, decide, refused
 from reach_server.catalog.tool import Tool
 from reach_server.errors import Conflict, InvalidRequest, NotFound
 from reach_server.records.recorder import Recorder
@@ -37,6 +37,8 @@ class Catalog:
         self._settings, self._store, self._records = settings, store, records
         self._table = state.table("tools", self._apply)
         self._tools: dict[str, Tool] = {}
+        self._waiting_table = state.table("overlays", self._apply_waiting)
+        self._waiting: dict[str, str] = {}
         self._exported: dict[str, str] = {}
         self._listeners: list[Listener] = []
         self._names: list[str] | None = None
@@ -57,9 +59,22 @@ class Catalog:
             self._names = sorted(self._tools)
         return [self._tools[name] for name in self._names]
 
+    @property
+    def overlays(self) -> dict[str, overlay.Overlay]:
+        """Those that wait for their tool included."""
+        texts = self._waiting | {name: tool.record.overlay_json for name, tool in self._tools.items()}
+        return {name: jsontext.loads(text) for name, text in texts.items() if text}
+
     async def register(
-        self, service: str, submissions: Sequence[Submission], actor: str, prune: bool = False, resume: bool = False
+        self,
+        service: str,
+        submissions: Sequence[Submission],
+        actor: str,
+        prune: bool = False,
+        resume: bool = False,
+        accept_levels: bool = False,
     ) -> list[Registration]:
+        terms = Terms(service, self._settings, resume, accept_levels)
         first: dict[str, Submission] = {}
         for submission in submissions:
             first.setdefault(exported_name(submission.definition.name), submission)
@@ -67,7 +82,7 @@ class Catalog:
         decided: dict[int, Decision] = {}
         for start in range(0, len(distinct), _BATCH):
             batch = distinct[start : start + _BATCH]
-            decided |= zip(map(id, batch), await self._register(service, batch, actor, resume), strict=True)
+            decided |= zip(map(id, batch), await self._register(batch, terms, actor), strict=True)
         if prune:
             named = {submission.definition.name for submission in submissions}
             await self.delete([t.name for t in self._of(service) if t.name not in named], actor)
@@ -75,17 +90,30 @@ class Catalog:
         twice = "the batch holds this name twice; only the first was considered"
         return [(decided.pop(id(s), None) or refused(s.definition.name, twice)).registration for s in submissions]
 
+    def check_overlay(self, name: str, fields: Any, replace: bool = False) -> Tool | None:
+        """The tool as it would be, if it is registered and would change."""
+        try:
+            if (tool := self._tools.get(name)) is None:
+                overlay.patched({}, fields, None)
+                return None
+            changed = versions.overlaid(tool, fields, self._now(), replace=replace)
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{name}: {error}") from None
+        return changed if versions.overlay_of(changed) != versions.overlay_of(tool) else None
+
     async def set_overlays(self, overlays: Mapping[str, Any], actor: str, replace: bool = False) -> None:
-        """All or none."""
-
-        def overlaid(tool: Tool) -> Tool | None:
-            try:
-                changed = versions.overlaid(tool, overlays[tool.name], self._now(), replace=replace)
-            except InvalidRequest as error:
-                raise InvalidRequest(f"{tool.name}: {error}") from None
-            return changed if versions.overlay_of(changed) != versions.overlay_of(tool) else None
-
-        await self._edit(list(overlays), overlaid, actor, "overlay_set", lambda name: jsontext.dumps(overlays[name]))
+        """All or none. With `replace`, an overlay whose tool is not registered yet waits for it."""
+        waiting = {name: fields for name, fields in overlays.items() if replace and name not in self._tools}
+        for name, fields in waiting.items():
+            self.check_overlay(name, fields)
+        await self._edit(
+            [name for name in overlays if name not in waiting],
+            lambda tool: self.check_overlay(tool.name, overlays[tool.name], replace),
+            actor,
+            "overlay_set",
+            lambda name: jsontext.dumps(overlays[name]),
+        )
+        await self._waiting_table.put({n: jsontext.dumps(f).encode() if f else None for n, f in waiting.items()})
 
     async def accept_level(self, name: str, actor: str) -> None:
         def released(tool: Tool) -> Tool:
@@ -105,20 +133,23 @@ class Catalog:
     async def remove_service(self, service: str, actor: str) -> None:
         await self.delete([tool.name for tool in self._of(service)], actor)
 
-    async def _register(self, service: str, batch: list[Submission], actor: str, resume: bool) -> list[Decision]:
+    async def _register(self, batch: list[Submission], terms: Terms, actor: str) -> list[Decision]:
         while True:
-            decisions = await asyncio.to_thread(lambda: [self._decide(s, service, resume) for s in batch])
+            decisions = await asyncio.to_thread(lambda: [self._decide(s, terms) for s in batch])
             if await self._commit([(d.known, d.tool) for d in decisions if d.tool]):
                 changes = [self._describe(actor, d.action, d.tool, d.detail) for d in decisions if d.tool and d.action]
                 await self._records.log_changes(changes)
+                await self._waiting_table.put(
+                    {d.tool.name: None for d in decisions if d.tool and d.tool.name in self._waiting}
+                )
                 return decisions
 
-    def _decide(self, submission: Submission, service: str, resume: bool) -> Decision:
+    def _decide(self, submission: Submission, terms: Terms) -> Decision:
         name = submission.definition.name
         if (other := self.find(exported_name(name))) and other.name != name:
             return refused(name, f"models would see the same name as for {other.name!r}; choose another")
         try:
-            return decide(submission, self._tools.get(name), service, self._settings, self._now(), resume)
+            return decide(submission, self._tools.get(name), self._waiting.get(name, ""), terms, self._now())
         except InvalidRequest as error:
             return refused(name, error)
 
@@ -170,6 +201,10 @@ class Catalog:
         now = Timestamp()
         now.FromMilliseconds(int(self._store.now() * 1000))
         return now
+
+    def _apply_waiting(self, rows: Rows) -> None:
+        texts = self._waiting | {name: (row or b"").decode() for name, row in rows.items()}
+        self._waiting = {name: text for name, text in texts.items() if text}
 
     def _apply(self, rows: Rows) -> None:
         updates = {name: Tool(tool_pb2.Tool.FromString(row)) if row else None for name, row in rows.items()}

@@ -13,8 +13,8 @@ Overlay = dict[str, Any]
 _REWORDED = "parameter_descriptions"
 
 
-def patched(overlay: Overlay, fields: Any, definition: ToolDefinition) -> Overlay:
-    """The overlay with these fields set, and those that are null taken out."""
+def patched(overlay: Overlay, fields: Any, definition: ToolDefinition | None) -> Overlay:
+    """The overlay with these fields set, and those that are null taken out. The tool may be yet to come."""
     if not isinstance(fields, dict):
         raise InvalidRequest("an overlay is an object of fields")
     if fixed := fields.keys() & {"name", "parameters"}:
@@ -22,7 +22,7 @@ def patched(overlay: Overlay, fields: Any, definition: ToolDefinition) -> Overla
     reworded = fields.get(_REWORDED) or {}
     if not isinstance(reworded, dict) or not all(isinstance(text, str) for text in reworded.values()):
         raise InvalidRequest(f"{_REWORDED}: expected an object of parameter name to text")
-    properties = jsontext.loads(definition.parameters_json).get("properties", {})
+    properties = jsontext.loads(definition.parameters_json).get("properties", {}) if definition else reworded
     if strays := reworded.keys() - properties.keys() - overlay.get(_REWORDED, {}).keys():
         raise InvalidRequest(f"{_REWORDED}: {unknown('parameter', min(strays), properties)}")
     _parse(fields)

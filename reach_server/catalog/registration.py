@@ -1,5 +1,7 @@
 """What one submitted definition does to the catalogue."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from agent_reach.plain import enum_name
 from agent_reach.v1 import catalog_service_pb2 as pb
 from agent_reach.v1.finding_pb2 import SEVERITY_WARNING, Finding
-from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition, ToolVersion
+from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
 from reach_server.catalog import versions
 from reach_server.catalog.tool import Tool
 from reach_server.errors import InvalidRequest
@@ -37,44 +39,57 @@ def refused(name: str, error: object) -> Decision:
     return Decision(pb.Registration(name=name, outcome=pb.REGISTRATION_OUTCOME_REFUSED, error=str(error)))
 
 
-def decide(
-    submission: Submission, known: Tool | None, service: str, rules: CatalogSettings, now: Timestamp, resume: bool
-) -> Decision:
-    """Raises InvalidRequest."""
+@dataclass(frozen=True)
+class Terms:
+    """What holds for a whole batch."""
+
+    service: str
+    rules: CatalogSettings
+    resume: bool = False
+    accept_levels: bool = False
+    """An admin has reviewed these definitions, so a lowered level need not wait."""
+
+
+def decide(submission: Submission, known: Tool | None, overlay_json: str, terms: Terms, now: Timestamp) -> Decision:
+    """`overlay_json` is an overlay that waits for the tool to be created. Raises InvalidRequest."""
     version = versions.version_of(submission.definition, submission.binding)
     registration = pb.Registration(name=version.definition.name, version=version.version)
     tool, action, detail = None, "", ""
     if known is None:
         registration.outcome = pb.REGISTRATION_OUTCOME_CREATED
-        tool, action = versions.created(version, service, now), "tool_created"
-    elif known.service != service:
+        with _overlay_must_fit():
+            tool, action = versions.created(version, terms.service, now, overlay_json), "tool_created"
+    elif known.service != terms.service:
         raise InvalidRequest(
-            f"the name belongs to the service {known.service!r}, and this is {service!r}. Choose another name, "
+            f"the name belongs to the service {known.service!r}, and this is {terms.service!r}. Choose another name, "
             f"or have an admin run `reach tools delete {known.name}`"
         )
     elif known.version == version.version:
         registration.outcome = pb.REGISTRATION_OUTCOME_UNCHANGED
-    elif resume:
+    elif terms.resume:
         registration.outcome = pb.REGISTRATION_OUTCOME_SUPERSEDED
         if all(kept.version != version.version for kept in known.record.versions):
             tool = versions.remembering(known, version, now)
     else:
         registration.outcome = pb.REGISTRATION_OUTCOME_UPDATED
-        tool = _updated(known, version, now)
+        with _overlay_must_fit():
+            tool = versions.updated(known, version, now)
+        tool = versions.released(tool, now) if terms.accept_levels else tool
         action = "level_held" if tool.record.HasField("held_level") else "tool_updated"
         detail = f"changed {', '.join(versions.changed_fields(known.record.versions[0], version))}"
     if tool and action:
-        _check_required(tool.definition, rules)
+        _check_required(tool.definition, terms.rules)
     if (current := tool or known) and current.record.HasField("held_level"):
         registration.warnings.append(_held(current))
     return Decision(registration, known, tool, action, detail)
 
 
-def _updated(known: Tool, version: ToolVersion, now: Timestamp) -> Tool:
+@contextlib.contextmanager
+def _overlay_must_fit() -> Iterator[None]:
+    """Dropping the overlay instead could drop a safeguard that an operator set."""
     try:
-        return versions.updated(known, version, now)
+        yield
     except InvalidRequest as error:
-        # Dropping the overlay instead could drop a safeguard that an operator set.
         raise InvalidRequest(f"the operator's overlay does not fit this version: {error}") from None
 
 

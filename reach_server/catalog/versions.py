@@ -31,8 +31,8 @@ def draft(definition: ToolDefinition, service: str = "") -> Tool:
     return created(version_of(definition), service, Timestamp())
 
 
-def created(version: ToolVersion, service: str, now: Timestamp) -> Tool:
-    record = tool_pb2.Tool(service=service, versions=[version], create_time=now)
+def created(version: ToolVersion, service: str, now: Timestamp, overlay_json: str = "") -> Tool:
+    record = tool_pb2.Tool(service=service, versions=[version], create_time=now, overlay_json=overlay_json)
     record.versions[0].register_time.CopyFrom(now)
     return _finished(record, now)
 

@@ -28,6 +28,8 @@ class Request:
     user_token: str = field(default="", repr=False)
     handoff: str = field(default="", repr=False)
     probe: bool = False
+    repeated: bool = False
+    """An earlier attempt under this key may have run."""
 
 
 class Ending(enum.StrEnum):

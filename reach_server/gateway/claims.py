@@ -60,7 +60,9 @@ else
 end
 if to == 'released' then
   redis.call('DEL', claim)
-  if redis.call('HGET', confirmation, 'receipt') == receipt then redis.call('HSET', confirmation, 'state', 'approved') end
+  if redis.call('HGET', confirmation, 'receipt') == receipt then
+    redis.call('HSET', confirmation, 'state', 'approved')
+  end
 else
   redis.call('HSET', claim, 'state', to, 'reply', reply, 'record', record)
   if to == 'done' then redis.call('PEXPIRE', claim, math.max({KEPT_MS}, dedupe_ms)) end

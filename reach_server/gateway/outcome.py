@@ -8,7 +8,7 @@ from agent_reach.v1.gateway_service_pb2 import ExecuteResponse
 from reach_server import jsontext
 from reach_server.catalog.tool import Tool
 from reach_server.connectors.connector import MAY_HAVE_RUN, Ending, Reply
-from reach_server.errors import InvalidRequest, StoreUnavailable
+from reach_server.errors import InvalidRequest
 from reach_server.gateway.call import Call
 from reach_server.gateway.results import Results
 from reach_server.records.redaction import redact_json, redact_text
@@ -108,13 +108,8 @@ async def _check_result(tool: Tool, reply: Reply, response: ExecuteResponse) -> 
 async def _shape(results: Results, call: Call, reply: Reply, response: ExecuteResponse) -> None:
     view = call.tool.definition.result_view
     budget = max(256, call.request.max_result_bytes or view.max_bytes or call.policy.max_result_bytes)
-    try:
-        shaped = await results.shape(reply.result_json or "null", view, budget, call.owner)
-    except (StoreUnavailable, InvalidRequest) as error:
-        # The tool has answered, so its status must get through whatever becomes of its result.
-        response.message = f"{response.message} The result could not be returned: {error}".strip()
-        return
+    shaped = await results.shape(reply.result_json or "null", view, budget, call.owner)
     response.result_json, response.result_handle = shaped.result_json, shaped.handle
-    if shaped.message and (reply.ending == Ending.OK or shaped.handle):
+    if shaped.message and (reply.ending == Ending.OK or shaped.truncated):
         response.message = f"{response.message} {shaped.message}".strip()
-    call.record.truncated = bool(shaped.handle)
+    call.record.truncated = shaped.truncated

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, SecretStr
 
@@ -27,11 +27,11 @@ from reach_server.settings.server import (
     TlsSettings,
     WebhookSettings,
 )
-from reach_server.settings.upstreams import UpstreamSettings
+from reach_server.settings.upstreams import NAME, UpstreamSettings
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 
-_CLIENT_VARIABLES = frozenset({"address", "api_key", "ca_file", "config"})
+_CLIENT_VARIABLES = frozenset({"address", "api_key", "ca_file", "cert_file", "key_file", "config"})
 
 
 class Settings(Section):
@@ -47,7 +47,7 @@ class Settings(Section):
     encoder: EncoderSettings = Field(default_factory=EncoderSettings)
     model: ModelSettings | None = None
     catalog: CatalogSettings = Field(default_factory=CatalogSettings)
-    upstreams: dict[str, UpstreamSettings] = Field(default_factory=dict)
+    upstreams: dict[Annotated[str, Field(pattern=f"^{NAME.pattern}$")], UpstreamSettings] = Field(default_factory=dict)
     health: HealthSettings = Field(default_factory=HealthSettings)
     records: RecordSettings = Field(default_factory=RecordSettings)
     webhook: WebhookSettings | None = None

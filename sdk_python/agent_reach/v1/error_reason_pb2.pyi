@@ -53,7 +53,7 @@ class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     `traceparent` (W3C Trace Context) and `reach-handoff` (see Invoke.handoff).
 
     A field named `*_json` holds JSON text, so that large integers and key order survive. Empty means unset.
-    A message is at most 16 MiB. Ping no more often than every 5 s; 10 s is a good keepalive period.
+    A message is at most 64 MiB. Ping no more often than every 5 s; 10 s is a good keepalive period.
 
     What a model or a person can act on is a Status in a normal response. A caller's mistake is a gRPC error whose
     `grpc-status-details-bin` holds a google.rpc.ErrorInfo with the domain "agent-reach" and, as its reason, one

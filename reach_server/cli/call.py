@@ -1,0 +1,44 @@
+"""`reach call`."""
+
+import sys
+from typing import Any
+
+import click
+
+from agent_reach.plain import to_plain
+from reach_server.cli.client import connect
+from reach_server.cli.options import Document, user_option
+from reach_server.cli.output import json_option, print_json, safe
+
+
+@click.command("call")
+@click.argument("tool")
+@click.argument("arguments", type=Document(), default="{}")
+@user_option
+@click.option("--key", "idempotency_key", help="Idempotency key. Repeating it replays the first result.")
+@click.option("--dispatch-id")
+@click.option("--confirmation-id")
+@click.option("-y", "--yes", is_flag=True, help="Confirm as the user, if the call is held.")
+@json_option
+def command(tool: str, arguments: Any, user: Any, yes: bool, as_json: bool, **options: Any) -> None:
+    """Call TOOL with ARGUMENTS, a JSON object or @file. Exits with 1 unless the status is ok."""
+    reach = connect()
+    done = reach.execute(tool, arguments, user=user, **options)
+    if done.status == "needs_confirmation" and done.confirmation.approver == "user":
+        if yes or (sys.stdin.isatty() and click.confirm(safe(done.user_message), err=True)):
+            reach.confirm(done.confirmation_id, user=user)
+            done = reach.execute(tool, arguments, user=user, **options | {"confirmation_id": done.confirmation_id})
+    if as_json:
+        print_json(
+            to_plain(done.raw) | {"confirmation_id": done.confirmation_id, "idempotency_key": done.idempotency_key}
+        )
+    else:
+        if done.status != "ok" or done.message:
+            click.echo(safe(f"{done.status}: {done.message}"), err=True)
+        if held := done.confirmation_id:
+            click.echo(
+                f"Run `reach approvals approve {held}`, then call again with --confirmation-id {held}.", err=True
+            )
+        if done.status == "ok" or done.result is not None:
+            print_json(done.result)
+    sys.exit(done.status != "ok")

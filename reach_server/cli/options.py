@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reach_server.files import parse_document, read_document
+
+LEVELS = ("readonly", "write", "sensitive")
+
+
+class Document(click.ParamType):  # type: ignore[type-arg]
+    """JSON or YAML, given in place, or read from a file with `@path`."""
+
+    name = "json"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        return read_document(Path(value[1:])) if value.startswith("@") else parse_document(value, repr(value[:40]))
+
+
+def _user(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
+    return Document().convert(value, param, ctx) if value and re.match(r"\s*\{", value) else value
+
+
+user_option = click.option("--user", metavar="ID|JSON", callback=_user, help="The user to act for.")
