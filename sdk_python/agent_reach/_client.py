@@ -266,16 +266,24 @@ class AsyncReach(Client):
         )
         return bool((await self._ask(request)).accepted)
 
-    async def report(self, *, window: timedelta | None = None, **filters: Any) -> Record:
+    async def report(self, /, *, window: timedelta | None = None, **filters: Any) -> Record:
         """`.success_rate`, `.mean_decision_ms`, `.coverage`, `.rejections`, `.tools`, and the rest of ReportResponse.
 
-        `filters` are ReportRequest's other fields, such as `tool`, `domain` and `owner`.
+        `filters` are ReportRequest's other fields, such as `tool`, `domain` and `owner`. `.tools` holds every tool,
+        unless they name a `page_size`.
         """
         if window is not None:
             filters["window_ms"] = window.total_seconds() * 1000
-        return record(await self._ask(build(ReportRequest, **filters)))
+        request = build(ReportRequest, **{"page_size": 1000, **filters})
+        report = record(await self._ask(request))
+        if report.next_page_token and "page_size" not in filters:
+            request.page_token, report["next_page_token"] = report.next_page_token, ""
+            # Traffic between two pages can move a tool from one to the other.
+            tools = {tool.name: tool for tool in report.tools + await _all_pages(self, request, "tools")}
+            report["tools"] = list(tools.values())
+        return report
 
-    async def list_tools(self, **filters: Any) -> list[Record]:
+    async def list_tools(self, /, **filters: Any) -> list[Record]:
         """Every tool that matches `search`, `domain`, `owner`, `service`, `enabled`, `security_level` and `health`."""
         tools = await _all_pages(self, build(catalog.ListToolsRequest, **filters), "tools")
         return [_named(tool) for tool in tools]

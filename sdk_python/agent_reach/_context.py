@@ -1,6 +1,7 @@
 """Whom a call is for, and what a tool is told about it."""
 
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ class User:
     locale: str = ""
 
 
-UserLike = str | int | Mapping[str, Any] | User | None
+UserLike = str | int | uuid.UUID | Mapping[str, Any] | User | None
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,13 @@ running_call: ContextVar[Context | None] = ContextVar("running_call", default=No
 def user_message(user: UserLike) -> user_pb2.User | None:
     if user is None:
         return None
-    if type(user) in (str, int):
-        return user_pb2.User(id=str(user))
+    if isinstance(user, str) and user.isascii():
+        return user_pb2.User(id=user)
     if isinstance(user, User):
         user = {**vars(user), "attributes": dict(user.attributes) or None}
-    if isinstance(user, Mapping) and type(user.get("id")) is int:
+    if not isinstance(user, Mapping):
+        user = {"id": user}
+    if type(user.get("id")) in (int, uuid.UUID):
         user = {**user, "id": str(user["id"])}
     try:
         return from_plain(user_pb2.User, user)

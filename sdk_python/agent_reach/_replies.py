@@ -100,7 +100,7 @@ class Candidate:
     def _declaration(self, schema_field: str) -> dict[str, Any]:
         # The server has made the name and the schema acceptable to every provider; only the wrapping differs.
         schema = _value(self.raw.portable_parameters_json or self.raw.parameters_json) or self.parameters
-        return {"name": self.exported_name, "description": self.description, schema_field: schema}
+        return {"name": self.exported_name, "description": self.description or self.name, schema_field: schema}
 
 
 class Dispatch:

@@ -8,7 +8,6 @@ loops of a process and whose channels are tied to one of them.
 import asyncio
 import contextlib
 import contextvars
-import functools
 import random
 import time
 from collections.abc import Coroutine, Iterator, Sequence
@@ -81,20 +80,23 @@ class Transport:
     def __init__(self, endpoints: Endpoints) -> None:
         self.endpoints = endpoints
         self._index = 0
-        self._line: Line | None = None
+        self._lines: dict[int, Line] = {}
 
     def line(self) -> Line:
-        line = self._line = self._line or Line(self.endpoints.resolve(self._index))
-        return line
+        index = self._index
+        return self._lines.get(index) or self._lines.setdefault(index, Line(self.endpoints.resolve(index)))
 
-    def leave(self, line: Line) -> None:
-        """Use a new connection, to the next address, from now on. Calls in flight keep the old one."""
-        if self._line is line:
-            self._line, self._index = None, (self._index + 1) % len(self.endpoints)
+    def leave(self, line: Line, *, hang_up: bool = True) -> None:
+        """Move to the next address. Calls in flight keep their connection, which closes after the last of them."""
+        index = self._index
+        if self._lines.get(index) is line:
+            self._index = (index + 1) % len(self.endpoints)
+            if hang_up:
+                self._lines.pop(index, None)
 
     def close(self) -> None:
-        line, self._line = self._line, None
-        if line:
+        lines, self._lines = self._lines, {}
+        for line in lines.values():
             line.channel.close()
 
     async def attempt(self, request: Message, timeout: float) -> Any:
@@ -113,7 +115,8 @@ class Transport:
         except grpc.RpcError as failure:
             error = line.translate(failure)
         if isinstance(error, Unavailable):
-            self.leave(line)
+            # A server that answers "overloaded" is not helped by new connections.
+            self.leave(line, hang_up=error.reason in ("UNREACHABLE", "DEADLINE_EXCEEDED"))
         raise error
 
     async def call(self, request: Message, timeout: float, *, repeatable: bool = True) -> Any:
@@ -138,16 +141,16 @@ class Transport:
 
     async def _send(self, stub: Any, body: bytes, timeout: float, metadata: Metadata) -> Any:
         loop = asyncio.get_running_loop()
-        answered = loop.create_future()
+        answered = asyncio.Event()
 
         def wake(_: object) -> None:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(lambda: answered.done() or answered.set_result(None))
+                loop.call_soon_threadsafe(answered.set)
 
         call = stub.future(body, timeout, metadata)
         call.add_done_callback(wake)
         try:
-            await answered
+            await answered.wait()
         except asyncio.CancelledError:
             call.cancel()
             raise
@@ -188,7 +191,6 @@ def pauses() -> Iterator[float]:
         pause = min(pause * 2, 1.0)
 
 
-@functools.cache
 def _method(kind: type[Message]) -> tuple[str, type[Message]]:
     descriptor: Any = kind.DESCRIPTOR
     for service in descriptor.file.services_by_name.values():

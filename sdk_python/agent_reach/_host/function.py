@@ -45,6 +45,7 @@ class Function:
         self._names: dict[str, str] = {}
         self._contexts: list[str] = []
         self._positional: list[str] = []
+        self._preset = function.keywords if isinstance(function, functools.partial) else {}
         try:
             described = {item.arg_name: item.description for item in docstring.params}
             self._model = self._arguments_model(inspect.unwrap(source), described, "parameters" in fields)
@@ -66,7 +67,7 @@ class Function:
             problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:10])
             raise ToolError(f"The tool did not run. Correct these arguments and call it again: {problems}") from None
         arguments = {**(parsed.model_extra or {}), **{name: getattr(parsed, key) for key, name in self._names.items()}}
-        arguments.update(dict.fromkeys(self._contexts, context))
+        arguments.update(dict.fromkeys(self._contexts, context), **self._preset)
         return functools.partial(self.run, *[arguments.pop(name) for name in self._positional], **arguments)
 
     def _arguments_model(
@@ -76,14 +77,13 @@ class Function:
             raise TypeError("a tool returns one result, so it cannot be a generator")
         fields: dict[str, Any] = {}
         extra: Any = "ignore" if has_schema else "forbid"
-        preset = getattr(self.run, "keywords", {})
         for name, parameter in inspect.signature(self.run).parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 raise TypeError(f"*{name} has no name that a model could use")
             if parameter.kind is parameter.VAR_KEYWORD:
                 extra = "allow"
                 continue
-            if name in preset:
+            if name in self._preset:
                 continue
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 self._positional.append(name)
@@ -97,7 +97,16 @@ class Function:
             notes = {"description": described[name]} if described.get(name) else {}
             default = ... if parameter.default is parameter.empty else parameter.default
             fields[key] = (Annotated[hint, pydantic.Field(alias=name, **notes)], default)  # type: ignore[call-overload]
-        return pydantic.create_model("Arguments", __config__=pydantic.ConfigDict(extra=extra), **fields)
+        try:
+            return pydantic.create_model("Arguments", __config__=pydantic.ConfigDict(extra=extra), **fields)
+        except pydantic.PydanticSchemaGenerationError:
+            for key, (hint, _) in fields.items():
+                try:
+                    pydantic.TypeAdapter(typing.get_args(hint)[0])
+                except pydantic.PydanticSchemaGenerationError:
+                    advice = "fix its value with functools.partial, or change its type"
+                    raise TypeError(f"the parameter {self._names[key]!r} cannot come from JSON; {advice}") from None
+            raise
 
 
 def _hint(parameter: inspect.Parameter, source: Any) -> Any:

@@ -1,0 +1,53 @@
+import inspect
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import agent_reach
+from agent_reach import AsyncReach, Reach, Status
+from agent_reach.plain import enum_name
+from agent_reach.v1 import call_pb2
+
+ROOT = Path(__file__).parents[2]
+
+
+def loaded_by(code):
+    program = f"{code}\nimport sys; print(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", program], capture_output=True, check=True, text=True).stdout.split()
+    )
+
+
+def test_the_public_names_are_these():
+    clients = {"Reach", "AsyncReach", "User", "Context"}
+    replies = {"Dispatch", "Candidate", "Execution", "Status", "Record"}
+    errors = {"ReachError", "AccessDenied", "Conflict", "InvalidRequest", "NotFound", "Unavailable"}
+    assert set(agent_reach.__all__) == clients | replies | errors | {"ToolError", "ToolRefused"}
+    assert all(getattr(agent_reach, name).__name__ == name for name in agent_reach.__all__)
+    assert not hasattr(agent_reach, "Transport")
+
+
+def test_both_clients_have_the_same_methods():
+    def methods(kind):
+        return {name: inspect.signature(getattr(kind, name)) for name in dir(kind) if not name.startswith("_")}
+
+    assert methods(Reach) == methods(AsyncReach)
+
+
+def test_every_status_of_the_protocol_is_equal_to_its_string():
+    assert list(Status) == [enum_name(call_pb2.Status, number) for number in call_pb2.Status.values()[1:]]
+    assert f"{Status.OK} {Status.OK!s} {[Status.OK]}" == "ok ok ['ok']"
+
+
+def test_imports_load_only_what_they_need():
+    assert not {"grpc", "pydantic"} & loaded_by("import agent_reach.plain")
+    assert not {"pydantic", "openai", "opentelemetry", "reach_server"} & loaded_by("from agent_reach import *")
+
+
+def test_the_sdk_has_the_servers_version_and_none_but_its_dependencies():
+    sdk, server = (
+        tomllib.loads((ROOT / name / "pyproject.toml").read_text())["project"] for name in ("sdk_python", "")
+    )
+    assert sdk["version"] == server["version"]
+    assert set(sdk["dependencies"]) <= set(server["dependencies"])
