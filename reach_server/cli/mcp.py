@@ -6,13 +6,14 @@ import uuid
 
 import click
 
-from agent_reach import Reach
-from reach_server.cli.client import connect
+from agent_reach import AsyncReach
+from reach_server.cli.client import _follow_config
 
 
 @click.command("mcp")
-@click.option("--user", envvar="REACH_USER", default="", help="Whom it acts for: an id, or a JSON object.")
-def command(user: str) -> None:
+@click.option("--user", metavar="ID|JSON", envvar="REACH_USER", default="", help="The user to act for.")
+@click.pass_context
+def command(context: click.Context, user: str) -> None:
     """Serve MCP on stdin and stdout, for a client that starts its servers itself.
 
     It finds and calls tools as an agent, and does nothing else even with an admin key.
@@ -20,11 +21,13 @@ def command(user: str) -> None:
     from reach_server.api.mcp.agent import parse_user
     from reach_server.api.mcp.stdio import serve_stdio
 
-    context = click.get_current_context()
-
-    def connected() -> Reach:
-        with context.scope(cleanup=False):  # It runs on another thread, and the global options are in the context.
-            return connect()
-
-    session_id = f"mcp-{uuid.uuid4().hex[:12]}"
-    asyncio.run(serve_stdio(connected, parse_user(user, "--user"), session_id, os.environ.get("REACH_USER_TOKEN", "")))
+    _follow_config()
+    options = context.find_root().params
+    asyncio.run(
+        serve_stdio(
+            lambda: AsyncReach(options.get("address"), api_key=options.get("api_key")),
+            parse_user(user, "--user"),
+            f"mcp-{uuid.uuid4().hex[:12]}",
+            os.environ.get("REACH_USER_TOKEN", ""),
+        )
+    )

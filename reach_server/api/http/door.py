@@ -18,7 +18,6 @@ from reach_server.api.http.mcp_endpoint import McpEndpoint
 from reach_server.api.http.replies import error_reply, json_reply
 from reach_server.api.http.rpcs import Rpcs, authenticate
 from reach_server.errors import InvalidRequest, NotFound, ReachError, RoleMissing
-from reach_server.insight.metrics import CONTENT_TYPE
 from reach_server.service.service import Service
 from reach_server.settings import Settings
 
@@ -63,7 +62,7 @@ class HttpDoor:
         caller = await authenticate(self._service, request)
         if caller.domains(ROLE_VIEWER, ROLE_OPERATOR) is not None:
             raise RoleMissing("metrics need a key with the role viewer or operator in all domains")
-        return Response(self._service.parts.insight.metrics.render(), media_type=CONTENT_TYPE)
+        return Response(await self._service.parts.insight.metrics(), media_type="text/plain; version=0.0.4")
 
     async def _alive(self, _: Request) -> Response:
         return json_reply({"alive": True})

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
+from agent_reach.v1.key_service_pb2 import ROLE_AGENT
 from reach_server.api.http.rpcs import authenticate
 from reach_server.background import Tasks
-from reach_server.service.service import Service
+from reach_server.service.service import Service, require
 
 if TYPE_CHECKING:
     from reach_server.api.mcp.streamable import Streamable
@@ -26,6 +27,7 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         caller = await authenticate(self._service, request)
+        require(caller, "the MCP endpoint", ROLE_AGENT)
         await (self._door or await self._load()).serve(caller, request, send)
 
     async def close(self) -> None:

@@ -15,6 +15,7 @@ from agent_reach.v1.dispatch_service_pb2 import DispatchRequest
 from agent_reach.v1.gateway_service_pb2 import ExecuteRequest
 from reach_server import jsontext
 from reach_server.access.caller import Caller
+from reach_server.api.hangup import unless_hung_up
 from reach_server.api.http.replies import json_reply
 from reach_server.errors import InvalidRequest, NotFound
 from reach_server.service.service import Service
@@ -54,16 +55,16 @@ class Rpcs:
             if message.idempotency_key not in ("", key):
                 raise InvalidRequest("the header Idempotency-Key and the field idempotency_key differ")
             message.idempotency_key = key
-        return await self._answer(caller, message)
+        return await self._answer(request, caller, message)
 
     async def _reach(self, request: Request) -> Response:
         """Dispatch, with the query under the name `user_query`."""
         caller = await authenticate(self._service, request)
         body = await request.body()
-        return await self._answer(caller, await _convert(len(body), lambda: _dispatch_request(_plain(body))))
+        return await self._answer(request, caller, await _convert(len(body), lambda: _dispatch_request(_plain(body))))
 
-    async def _answer(self, caller: Caller, message: Message) -> Response:
-        response = await self._service.call(caller, message)
+    async def _answer(self, request: Request, caller: Caller, message: Message) -> Response:
+        response = await unless_hung_up(request.receive, self._service.call(caller, message))
         return await _convert(response.ByteSize(), lambda: json_reply(to_plain(response)))
 
 

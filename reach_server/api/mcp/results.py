@@ -40,7 +40,6 @@ def executed(response: ExecuteResponse, advice: str = "") -> CallToolResult:
     notes = [
         f"{status}: {response.message}" if failed else response.message,
         response.user_message and f"For the user: {response.user_message}",
-        response.earlier_call.result_json and f"The earlier call's result: {response.earlier_call.result_json}",
         _REPLAYED if response.replayed else "",
         _more(response.result_handle),
         advice,

@@ -1,39 +1,63 @@
 """The MCP door over stdio, as a client of a running server."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-import anyio.to_thread
 from google.protobuf.message import Message
 from mcp.server.stdio import stdio_server
 
-from agent_reach import Reach, ReachError
+from agent_reach import AsyncReach, ReachError, Unavailable
 from agent_reach.v1.confirmation_service_pb2 import ConfirmRequest
+from agent_reach.v1.gateway_service_pb2 import ExecuteRequest
 from agent_reach.v1.user_pb2 import User
 from reach_server.api.mcp.agent import Agent
 from reach_server.api.mcp.server import mcp_server
 
+# The server bounds a call by its tool's timeout, which may be ten minutes for each attempt.
+_EXECUTE_SECONDS = 3600.0
 
-async def serve_stdio(connect: Callable[[], Reach], user: User | None, session_id: str, user_token: str) -> None:
-    """Serve until stdin closes. It connects at the first call, since desktop clients often start before the server."""
-    reach = functools.cache(connect)
 
-    async def rpc(message: Message) -> Any:
-        return await anyio.to_thread.run_sync(lambda: reach().rpc(message), abandon_on_cancel=True)
+class _Remote:
+    """It connects at the first call, since a desktop client often starts before the server does."""
 
-    @functools.cache
-    def is_confirmer() -> bool:
-        # Roles are checked first, so a request that names no confirmation tells them and changes nothing.
+    def __init__(self, connect: Callable[[], AsyncReach]) -> None:
+        self._connect = connect
+        self._reach: AsyncReach | None = None
+        self._confirmer: bool | None = None
+
+    async def rpc(self, message: Message) -> Any:
+        self._reach = self._reach or self._connect()
+        executes = isinstance(message, ExecuteRequest)
         try:
-            reach().rpc(ConfirmRequest())
-        except ReachError as error:
-            if error.reason not in ("ROLE_MISSING", "INVALID_REQUEST", "NOT_FOUND"):
-                raise
-            return error.reason != "ROLE_MISSING"
-        return True
+            return await self._reach.rpc(message, timeout=_EXECUTE_SECONDS if executes else None)
+        except Unavailable as error:
+            if executes and error.delivered:
+                advice = "The call may have run. To learn its outcome, repeat it with exactly the same arguments."
+                raise Unavailable(f"{error}. {advice}", error.reason) from None
+            raise
 
-    agent = Agent(rpc, lambda: anyio.to_thread.run_sync(is_confirmer), user, session_id, user_token)
+    async def may_confirm(self) -> bool:
+        if self._confirmer is None:
+            try:  # Roles are checked first, so a request that names no confirmation shows them and changes nothing.
+                await self.rpc(ConfirmRequest())
+            except ReachError as error:
+                if error.reason not in ("ROLE_MISSING", "INVALID_REQUEST", "NOT_FOUND"):
+                    raise
+                self._confirmer = error.reason != "ROLE_MISSING"
+        return bool(self._confirmer)
+
+    async def close(self) -> None:
+        if self._reach:
+            await self._reach.close()
+
+
+async def serve_stdio(connect: Callable[[], AsyncReach], user: User | None, session_id: str, user_token: str) -> None:
+    """Serve until stdin closes."""
+    remote = _Remote(connect)
+    agent = Agent(remote.rpc, remote.may_confirm, user, session_id, user_token)
     server = mcp_server(lambda _: agent)
-    async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+    try:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+    finally:
+        await remote.close()
