@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from reach_server.catalog.tool import Tool
+from reach_server.dispatch.recall.links import Links
 from reach_server.dispatch.recall.profile import Profile
 from reach_server.dispatch.recall.text import is_english
+from reach_server.dispatch.recall.topic import topics
 from reach_server.dispatch.recall.words import Bag, bag
-from reach_server.encoding.encoder import Vectors, unit
+from reach_server.encoding.encoder import Vectors
 
 ANY_LANGUAGE, ENGLISH = 0, 1
 """The encoders, by position."""
@@ -32,6 +34,7 @@ class Entry:
     tool: Tool
     english: bool
     bag: Bag
+    links: Links
     taught: float
 
 
@@ -45,12 +48,17 @@ def texts(profile: Profile, taught: Taught, encoder: int) -> tuple[list[str], li
 
 
 def entry(
-    tool: Tool, profile: Profile, taught: Taught, vectors: Sequence[Mapping[str, Vectors]]
+    tool: Tool,
+    profile: Profile,
+    taught: Taught,
+    vectors: Sequence[Mapping[str, Vectors]],
+    small_talk: Mapping[int, Vectors],
 ) -> tuple[Entry, list[Placement]]:
     """`vectors` has each encoder's by text. With none from an encoder, the tool is found by its words."""
     placements = []
     for encoder, known in enumerate(vectors):
         own, not_for, requests = texts(profile, taught, encoder) if known else ([], [], [])
-        centre = [unit(np.sum([known[text] * taught[text] for text in requests], axis=0))] if requests else []
-        placements.append(Placement([known[text] for text in own], [known[text] for text in not_for], centre))
-    return Entry(tool, profile.english, bag(profile, taught.items()), sum(taught.values())), placements
+        centre = [np.sum([known[text] * taught[text] for text in requests], axis=0)] if requests else []
+        groups = [known[text] for text in own], [known[text] for text in not_for], centre
+        placements.append(Placement(*(list(topics(np.array(g), small_talk[encoder])) if g else [] for g in groups)))
+    return Entry(tool, profile.english, bag(profile, taught.items()), profile.links, sum(taught.values())), placements

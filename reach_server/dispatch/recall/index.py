@@ -40,12 +40,17 @@ class Reading:
     words: list[list[str]]
     encoder: int
     vectors: Vectors | None
+    english: bool
+    gives_id: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """Cosines are by view and candidate, and NaN where there is no such vector."""
 
+    reading: Reading
+    tools: int
+    """How many were searched."""
     entries: list[Entry]
     nearest: Scores
     summary: Scores
@@ -104,7 +109,7 @@ class Index:
             slots.update(slot for name in also if subset.mask[slot := self._slots.get(name, 0)])
             # By name, so that equal scores rank the same on every replica.
             ordered = sorted(slots, key=lambda slot: self._entries[slot].tool.name)
-            return self._evidence(reading, asked, ordered) if ordered else None
+            return self._evidence(reading, subset.size, asked, ordered) if ordered else None
 
     def vector(self, name: str) -> Vectors | None:
         with self._lock:
@@ -136,7 +141,7 @@ class Index:
             self._not_for[encoder].put(slot, placement.not_for)
             self._taught[encoder].put(slot, placement.taught)
 
-    def _evidence(self, reading: Reading, asked: Asked, slots: list[int]) -> Evidence:
+    def _evidence(self, reading: Reading, tools: int, asked: Asked, slots: list[int]) -> Evidence:
         if reading.vectors is None:
             nearest = summary = not_for = taught = np.full((len(reading.words), len(slots)), np.nan, np.float32)
         else:
@@ -144,4 +149,6 @@ class Index:
             not_for, _ = self._not_for[reading.encoder].similarity(reading.vectors, slots)
             taught, _ = self._taught[reading.encoder].similarity(reading.vectors, slots)
         entries = [self._entries[slot] for slot in slots]
-        return Evidence(entries, nearest, summary, not_for, taught, asked, self._words.match(asked, slots))
+        return Evidence(
+            reading, tools, entries, nearest, summary, not_for, taught, asked, self._words.match(asked, slots)
+        )

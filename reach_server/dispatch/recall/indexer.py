@@ -12,6 +12,7 @@ from reach_server.dispatch.recall.entry import ANY_LANGUAGE, Taught, entry, text
 from reach_server.dispatch.recall.index import Index
 from reach_server.dispatch.recall.profile import Profile, profile
 from reach_server.dispatch.recall.text import is_english
+from reach_server.dispatch.recall.topic import SMALL_TALK, small_talk
 from reach_server.encoding.cache import VectorCache, field
 from reach_server.encoding.encoder import Vectors
 from reach_server.errors import DependencyUnavailable
@@ -25,6 +26,8 @@ _Work = list[tuple[Tool, Profile, Taught]]
 class Indexer:
     def __init__(self, taught: Callable[[str], Taught], threads: Executor, lanes: int) -> None:
         self.caches: list[VectorCache] = []
+        self.small_talk: dict[int, Vectors] = {}
+        """Each encoder's direction for it, known once that encoder has placed a tool."""
         self._taught, self._threads, self._lanes = taught, threads, lanes
         self._tools: dict[str, Tool] = {}
         self._pending: dict[str, int] = {}
@@ -97,7 +100,7 @@ class Indexer:
             self._without_vectors.clear()
 
     async def sweep(self) -> None:
-        used: set[bytes] = set()
+        used = set(map(field, SMALL_TALK))
         tools = list(self._tools.values())
         for start in range(0, len(tools), _BATCH):
             used.update(map(field, _texts(await self._read(tools[start : start + _BATCH]), ANY_LANGUAGE)))
@@ -109,6 +112,9 @@ class Indexer:
         return [(tool, read, self._taught(tool.name)) for tool, read in zip(tools, profiles, strict=True)]
 
     async def _vectors(self, work: _Work) -> list[dict[str, Vectors]]:
+        for encoder, cache in enumerate(self.caches):
+            if work and encoder not in self.small_talk:
+                self.small_talk[encoder] = small_talk(await cache.get(SMALL_TALK))
         return [await cache.get(_texts(work, encoder)) for encoder, cache in enumerate(self.caches)]
 
     async def _apply(self, index: Index, names: list[str]) -> None:
@@ -125,7 +131,7 @@ class Indexer:
             for name in gone:
                 index.remove(name)
             for tool, read, taught in work:
-                index.put(*entry(tool, read, taught, vectors))
+                index.put(*entry(tool, read, taught, vectors, self.small_talk))
                 time.sleep(0)  # Hands the interpreter to the event loop, which would otherwise wait 5 ms for it.
 
         await asyncio.get_running_loop().run_in_executor(self._threads, apply)

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from reach_server import jsontext
 from reach_server.catalog.tool import Tool
+from reach_server.dispatch.recall.links import Links, links
 from reach_server.dispatch.recall.text import clean, is_english, spaced
 
 _LONGEST_TEXT = 1000
@@ -25,6 +27,7 @@ class Profile:
     """Aliases and examples, each with a vector of its own."""
     not_for: list[str]
     parameters: str
+    links: Links
 
 
 def profile(tool: Tool) -> Profile:
@@ -32,7 +35,9 @@ def profile(tool: Tool) -> Profile:
     name, description = spaced(tool.name), clean(definition.description)
     phrases = _tidy(*definition.aliases, *definition.examples, *definition.agent.domains)
     english = is_english(description or " ".join(phrases))
-    parameters = list(itertools.islice(_fields(tool.parameters), _MOST_PARAMETERS))
+    arguments = tool.parameters
+    parameters = list(itertools.islice(_fields(arguments), _MOST_PARAMETERS))
+    results = itertools.islice(_fields(jsontext.loads(definition.result_schema_json or "{}")), _MOST_PARAMETERS)
     # Parameters have English names in every language, so other languages are better served by their descriptions.
     takes = ", ".join(
         spaced(key) if english else _SENTENCE_END.split(_about(schema) or key)[0][:30]
@@ -46,6 +51,7 @@ def profile(tool: Tool) -> Profile:
         phrases=phrases,
         not_for=_tidy(*definition.agent.not_for),
         parameters=" ".join(f"{key} {_about(schema)} {_choices(schema)}" for key, schema in parameters),
+        links=links(name, description, arguments, [key for key, _ in results]),
     )
 
 

@@ -18,6 +18,7 @@ from reach_server.dispatch.recall.index import Index, Subset
 from reach_server.dispatch.recall.indexer import Indexer
 from reach_server.dispatch.recall.reader import read
 from reach_server.dispatch.recall.scoring import Match, rank
+from reach_server.dispatch.recall.topic import topics
 from reach_server.encoding import load_encoders
 from reach_server.encoding.cache import VectorCache
 from reach_server.encoding.encoder import Vectors
@@ -104,13 +105,14 @@ class Recall:
     ) -> Found:
         """The best `limit` tools of the subset, followed by those of `also` that are in it."""
         follows = self.learning.follows(previous_tool) if learned else {}
+        small_talk = self._indexer.small_talk
 
         def search() -> Found:
             self._index.follow(subset)
             try:
-                reading, notice = read(self._encoders, request, context, not subset.not_english), ""
+                reading, notice = read(self._encoders, small_talk, request, context, not subset.not_english), ""
             except DependencyUnavailable as error:
-                reading, notice = read([], request, context, False), f"Matched by words alone: {error}."
+                reading, notice = read([], {}, request, context, False), f"Matched by words alone: {error}."
             evidence = self._index.gather(reading, subset, limit, [*also, *follows], learned)
             matches = rank(evidence, limit, also, learned, follows) if evidence else []
             if aside:
@@ -129,7 +131,9 @@ class Recall:
         loop, size = asyncio.get_running_loop(), encoder.batch_size
         batches = [texts[start : start + size] for start in range(0, len(texts), size)]
         found = [await loop.run_in_executor(self._bulk, encoder.encode, batch) for batch in batches]
-        return np.concatenate(found) if found else np.zeros((0, 0), np.float32)
+        if not found:
+            return np.zeros((0, 0), np.float32)
+        return topics(np.concatenate(found), self._indexer.small_talk.get(ANY_LANGUAGE))
 
     async def tool_vectors(self, names: Sequence[str]) -> Vectors:
         """A row for each name: zeros if it is not indexed."""

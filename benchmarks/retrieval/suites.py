@@ -1,0 +1,103 @@
+"""Labelled suites, loaded into the server's own index with no server around it."""
+
+import json
+import shelve
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from agent_reach.plain import from_plain
+from agent_reach.v1.tool_pb2 import ToolDefinition
+from reach_server.catalog.definition import check_definition
+from reach_server.catalog.versions import draft
+from reach_server.dispatch.recall.entry import Taught, entry, texts
+from reach_server.dispatch.recall.index import Evidence, Index, Subset
+from reach_server.dispatch.recall.profile import profile
+from reach_server.dispatch.recall.reader import read
+from reach_server.dispatch.recall.topic import SMALL_TALK, small_talk
+from reach_server.encoding.encoder import Encoder, Vectors
+
+PUBLIC = ("toole", "bfcl-live", "seal-tools", "acebench-zh", "restbench")
+Row = dict[str, Any]
+
+
+class Remembering:
+    """An encoder whose answers are kept on disk between runs."""
+
+    def __init__(self, encoder: Encoder, shelf: shelve.Shelf[Vectors]) -> None:
+        self.name, self.batch_size = encoder.name, encoder.batch_size
+        self._encoder, self._shelf = encoder, shelf
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        return np.concatenate([self._ask("encode", [text]) for text in texts])
+
+    def encode_clauses(self, clauses: Sequence[str]) -> Vectors:
+        return self._ask("encode_clauses", clauses)
+
+    def _ask(self, method: str, texts: Sequence[str]) -> Vectors:
+        key = json.dumps([self.name, method, texts])
+        if key not in self._shelf:
+            self._shelf[key] = getattr(self._encoder, method)(texts)
+        return self._shelf[key]
+
+
+@dataclass
+class Suite:
+    name: str
+    tools: list[Row]
+    requests: list[Row]
+
+    def evidence(self, encoders: Sequence[Encoder], taught: Mapping[str, Taught] = {}) -> list[Evidence]:
+        """For each request, as Dispatch would gather it."""
+        index, everything = Index(len(encoders)), Subset(lambda _: True)
+        tools = [draft(check_definition(from_plain(ToolDefinition, tool))) for tool in self.tools]
+        talk = {at: small_talk(_vectors(encoder, SMALL_TALK)) for at, encoder in enumerate(encoders)}
+        for tool in tools:
+            about, lessons = profile(tool), taught.get(tool.name, {})
+            vectors = [_vectors(encoder, chain(*texts(about, lessons, at))) for at, encoder in enumerate(encoders)]
+            index.put(*entry(tool, about, lessons, vectors, talk))
+        index.follow(everything)
+        readings = [read(encoders, talk, row["query"], "", not everything.not_english) for row in self.requests]
+        return [evidence for reading in readings if (evidence := index.gather(reading, everything, 5))]
+
+
+def _vectors(encoder: Encoder, texts: Iterable[str]) -> dict[str, Vectors]:
+    return {text: encoder.encode([text])[0] for text in texts}
+
+
+def rows(path: Path) -> list[Row]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def public(data: Path, name: str, requests: str = "dev") -> Suite:
+    return Suite(name, rows(data / name / "tools.jsonl"), rows(data / name / f"{requests}.jsonl"))
+
+
+def small(tools_in: str, requests_in: str) -> list[Suite]:
+    """Each catalogue of small.yaml, whole and in parts. Languages are "en" or "zh"; tools may also be "mixed"."""
+    catalogues = yaml.safe_load(Path(__file__).with_name("small.yaml").read_text(encoding="utf-8"))
+    nothing = catalogues.pop("nothing")
+
+    def said(text: str, language: str) -> str:
+        return text.removeprefix("=").split(" | ")[language == "zh"]
+
+    def asking(lines: Iterable[str], *expected: str) -> list[Row]:
+        return [{"query": said(line, requests_in), "expected": list(expected)} for line in lines if line[0] != "="]
+
+    suites = []
+    for catalogue in catalogues.values():
+        tools = []
+        for position, (name, (description, *lines)) in enumerate(catalogue.items()):
+            language = ("en", "zh")[position % 2] if tools_in == "mixed" else tools_in
+            aliases = [said(line, language) for line in lines if line[0] == "="]
+            tools.append({"name": name, "description": said(description, language), "aliases": aliases})
+        foreign = [lines[-1] for other in catalogues.values() if other is not catalogue for lines in other.values()]
+        for part in (tools, tools[:1], tools[1:4], tools[4:]):
+            fitting = [row for tool in part for row in asking(catalogue[tool["name"]][1:], tool["name"])]
+            suites.append(Suite(f"{requests_in} to {tools_in}", part, fitting + asking(nothing + foreign)))
+    return suites
