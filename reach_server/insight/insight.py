@@ -13,8 +13,10 @@ from reach_server.background import Tasks, every
 from reach_server.catalog.catalog import Catalog
 from reach_server.catalog.tool import Tool
 from reach_server.errors import StoreUnavailable
-from reach_server.health.board import HealthBoard
+from reach_server.health.board import Board
+from reach_server.insight.doctor.doctor import Doctor
 from reach_server.insight.doctor.lint import lint
+from reach_server.insight.doctor.zombies import Zombies
 from reach_server.insight.ledger import Ledger
 from reach_server.insight.metrics import Metrics, Snapshot
 from reach_server.insight.report import Reporter
@@ -36,12 +38,14 @@ class Insight:
         store: Store,
         catalog: Catalog,
         policies: Policies,
-        health: HealthBoard,
+        health: Board,
         records: Recorder,
     ) -> None:
         self._settings, self._store, self._health, self._records = settings.telemetry, store, health, records
-        self.ledger = Ledger(store, catalog, settings.insight.retention_days)
+        self.ledger = Ledger(store, catalog, records, settings.insight.retention_days)
         self.reporter = Reporter(store, self.ledger, health)
+        self.zombies = Zombies(settings.insight, store, catalog, policies, self.ledger)
+        self.doctor = Doctor(catalog, policies, self.ledger, self.zombies)
         self._metrics = Metrics(catalog.tools, settings.telemetry.metric_tools)
         self._traces: Traces | None = None
         self._tasks = Tasks()

@@ -9,9 +9,11 @@ from reach_server.catalog.catalog import Catalog
 from reach_server.insight import counts
 from reach_server.insight.activity import LastTimes
 from reach_server.insight.aggregates import Aggregates
+from reach_server.insight.doctor.traffic import TrafficLog
 from reach_server.insight.periods import Retention
 from reach_server.insight.repairs import Repairs
 from reach_server.insight.tally import Tally
+from reach_server.records.recorder import Recorder
 from reach_server.store.store import Store
 
 # What may pile up while Redis is away.
@@ -19,13 +21,14 @@ _MOST_ROWS = 100_000
 
 
 class Ledger:
-    def __init__(self, store: Store, catalog: Catalog, retention_days: int) -> None:
+    def __init__(self, store: Store, catalog: Catalog, records: Recorder, retention_days: int) -> None:
         self._store, self._tools = store, catalog.tools
         self.retention = Retention(retention_days)
         self.aggregates = Aggregates(store, self.retention)
         self.called = LastTimes(store, "called")
         self.wanted = LastTimes(store, "wanted")
         """When something last asked for a tool that was disabled."""
+        self.traffic = TrafficLog(store, records, self.retention.seconds)
         self._repairs = Repairs(store)
         self._tally = Tally(self._tools)
         self._flushing = asyncio.Lock()
@@ -43,6 +46,7 @@ class Ledger:
 
     def feedback(self, feedback: FeedbackRecord) -> None:
         self._tally.feedback(feedback)
+        self.traffic.feedback(feedback)
 
     def note_use(self, record: CallRecord | DispatchRecord) -> None:
         """Also while shedding, or a tool in use could be taken for a zombie."""

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from agent_reach.v1.report_service_pb2 import MissingTool
+from reach_server.encoding.encoder import Vectors
 
-Vectors = NDArray[np.float32]
 Encode = Callable[[list[str]], Awaitable[Vectors]]
 
 _GROUPED, _EXAMPLES = 200, 5

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from agent_reach.v1 import report_service_pb2 as pb
 from agent_reach.v1.report_service_pb2 import GroupReport, ReportRequest, ReportResponse, Verdict, VerdictCount
 from reach_server.catalog.tool import Tool
-from reach_server.errors import DependencyUnavailable, InvalidRequest, check_limit
-from reach_server.health.board import HealthBoard
+from reach_server.errors import DependencyUnavailable, check_limit
+from reach_server.health.board import Board
 from reach_server.insight import counts, figures
 from reach_server.insight.aggregates import TOTAL
 from reach_server.insight.counts import Counts
@@ -46,15 +46,11 @@ class Usage:
 
 
 class Reporter:
-    def __init__(self, store: Store, ledger: Ledger, health: HealthBoard) -> None:
+    def __init__(self, store: Store, ledger: Ledger, health: Board) -> None:
         self._store, self._ledger, self._health = store, ledger, health
         self._missing = Missing()
 
-    def window(self, seconds: float) -> Window:
-        # Records bear this machine's time, which may be ahead of Redis's.
-        return self._ledger.retention.window(seconds, max(self._store.now(), time.time()))
-
-    async def usage(self, selection: Selection, window: Window) -> Usage:
+    async def _usage(self, selection: Selection, window: Window) -> Usage:
         aggregates = self._ledger.aggregates
         lines = {tool.name.encode(): line for line, tool in enumerate(selection.tools)}
         rows_a_second = 0 if selection.whole else len(lines) * (window.end - window.start)
@@ -74,10 +70,15 @@ class Reporter:
 
         return await asyncio.to_thread(added_up)
 
-    async def report(self, request: ReportRequest, selection: Selection, encode: Encode) -> ReportResponse:
-        first, size = _page(request)
-        window = self.window(request.window.ToNanoseconds() / 1e9 if request.HasField("window") else 7 * DAY)
-        tools, usage = selection.tools, await self.usage(selection, window)
+    async def report(
+        self, request: ReportRequest, selection: Selection, first: int, size: int, encode: Encode
+    ) -> ReportResponse:
+        """With `size` tools, from the `first`."""
+        check_limit("missing_groups", request.missing_groups, 100, "groups")
+        seconds = request.window.ToNanoseconds() / 1e9 if request.HasField("window") else 7 * DAY
+        # A record may bear this machine's time, which can be ahead of Redis's.
+        window = self._ledger.retention.window(seconds, max(self._store.now(), time.time()))
+        tools, usage = selection.tools, await self._usage(selection, window)
         by_activity = request.order == pb.TOOL_ORDER_LAST_ACTIVE
         active = await self._ledger.called.of([tool.name for tool in tools]) if by_activity else []
         unreachable = frozenset(self._health.unreachable)
@@ -109,15 +110,6 @@ class Reporter:
             except DependencyUnavailable as error:
                 log.warning("the report leaves out the requests that nothing fitted: %s", error)
         return response
-
-
-def _page(request: ReportRequest) -> tuple[int, int]:
-    check_limit("page_size", request.page_size, 1000, "tools")
-    check_limit("missing_groups", request.missing_groups, 100, "groups")
-    token = request.page_token or "0"
-    if not (token.isascii() and token.isdigit() and len(token) < 10):
-        raise InvalidRequest("page_token is not one that Report gave")
-    return int(token), request.page_size or 100
 
 
 def _summary(tools: Sequence[Tool], usage: Usage, funnels: Funnels, window: Window) -> ReportResponse:

@@ -17,7 +17,7 @@ _TOLERATED = 0.2
 _FIRST_OFFERS = 10
 
 _ADVICE = {
-    pb.VERDICT_NEVER_OFFERED: "Add aliases and examples in your users' words, and check that an agent's key may use it.",
+    pb.VERDICT_NEVER_OFFERED: "Add aliases and examples in users' words, and check that an agent's key may use it.",
     pb.VERDICT_NOT_CHOSEN: "Say in its description when to use it; `reach doctor --tool {name}` shows its rivals.",
     pb.VERDICT_BAD_ARGUMENTS: "Describe each parameter, with an example; `reach calls --tool {name}` shows what came.",
     pb.VERDICT_DENIED: "Check the policy, limit or key that stops it, and that confirmations reach a person.",

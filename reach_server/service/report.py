@@ -4,6 +4,7 @@ from agent_reach.v1.key_service_pb2 import Role
 from agent_reach.v1.report_service_pb2 import ReportRequest, ReportResponse
 from reach_server.access.caller import Caller
 from reach_server.insight.selection import select
+from reach_server.service import paging
 from reach_server.service.parts import Parts
 from reach_server.service.service import rpc
 
@@ -12,5 +13,14 @@ from reach_server.service.service import rpc
 async def report(parts: Parts, caller: Caller, request: ReportRequest) -> ReportResponse:
     visible = caller.domains(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
     selection = select(parts.catalog, visible, request.tool, request.domain, request.owner)
+    first, size = paging.position(request.page_token) or 0, paging.size(request.page_size)
     await parts.insight.flush()
-    return await parts.insight.reporter.report(request, selection, parts.funnel.recall.vectors)
+    response = await parts.insight.reporter.report(request, selection, first, size, parts.funnel.recall.vectors)
+    if visible is None:
+        uses = await parts.gateway.limits.quota_use(most=5)
+        for use in sorted(uses, key=lambda use: -use.used / max(use.quota.budget, 1)):
+            quota = response.quotas.add(
+                quota=use.quota.name, subject=use.subject, used=use.used, limit=use.quota.budget
+            )
+            quota.reset_time.FromDatetime(use.resets)
+    return response

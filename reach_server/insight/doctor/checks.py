@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from agent_reach.plain import unknown
 from agent_reach.v1.finding_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING, Finding, Severity
+from reach_server.errors import InvalidRequest
 
 
 class Check(NamedTuple):
@@ -67,3 +69,14 @@ class Case(NamedTuple):
         severity, advice, _ = CHECKS[self.check]
         tools = self.tools[:most_tools]
         return Finding(check=self.check, severity=severity, tools=tools, message=self.message, advice=advice)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = [f"{name:.128}" for name in names[:most]] + ([f"{len(names) - most:,} more"] if len(names) > most else [])
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def require_known(*names: str) -> None:
+    for name in filter(None, names):
+        if name not in CHECKS:
+            raise InvalidRequest(unknown("check", name, CHECKS))

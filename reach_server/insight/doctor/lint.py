@@ -7,22 +7,23 @@ from typing import Any
 from agent_reach.v1.finding_pb2 import Finding
 from reach_server.catalog.schema import provider_problems
 from reach_server.catalog.tool import Tool
-from reach_server.insight.doctor.checks import Case
+from reach_server.insight.doctor.checks import Case, listed
 from reach_server.insight.doctor.phrases import length
 
 _FEWEST_WORDS = 4
 _OCCASION = re.compile(
     r"\b(when(ever)?|if (the |a |an )?(user|customer|you|someone)|use (this|it|for|to)|(used|useful) (for|to|in|if)"
-    r"|call this|(before|after) (calling|using))\b|当.{1,60}时|时(使用|调用)|用户(想|问|询问|要|需要|说)|适用|适合|用于|用来",
+    r"|call this|(before|after) (calling|using))\b"
+    r"|当.{1,60}时|时(使用|调用)|用户(想|问|询问|要|需要|说)|适用|适合|用于|用来",
     re.IGNORECASE,
 )
 _EXCLUSION = re.compile(
     r"\b(do not|don['’]t|never|not to be|(should|must) not be|cannot be) (use|call)|\bnot (\w+ )?for\b"
-    r"|(不要|不可|不能|不得|请勿|切勿|禁止|别)(用|使用|调用)|不(适)?用于|不是用来",
+    r"|(不要|不可|不能|不得|请勿|切勿|禁止)(用|使用|调用)|不(适)?用于|不是用来",
     re.IGNORECASE,
 )
 _NEGATED = re.compile(
-    r"\b(does not|doesn['’]t|cannot|can['’]t|will not|won['’]t|is not an?|not an?)\b|^\s*(not|no|never)\b"
+    r"\b(does not|doesn['’]t|cannot|can['’]t|will not|won['’]t|not an?)\b(?! be\b)|^\s*(not|no|never)\b"
     r"|不(是|支持|处理|负责|包含|包括|提供|能|会)|无法",
     re.IGNORECASE,
 )
@@ -47,10 +48,9 @@ def _faults(tool: Tool) -> Iterator[tuple[str, str]]:
     yield from _description_faults(definition.description[:_READ], bool(definition.aliases or definition.examples))
     schema = tool.parameters
     if bare := [name for name, part in schema.get("properties", {}).items() if not _explained(part)]:
-        listed = ", ".join(f"{name:.60}" for name in bare[:5]) + (f" and {len(bare) - 5} more" if bare[5:] else "")
-        yield "undocumented_parameters", f"No description of {listed}."
+        yield "undocumented_parameters", f"It does not describe {listed(bare)}."
     if problems := provider_problems(schema):
-        yield "provider_schema", f"As the schema is written, {'; '.join(problems[:3])}."
+        yield "provider_schema", f"Its schema would be refused as written: {'; '.join(problems[:3])}."
     if not definition.owner:
         yield "no_owner", "It has no owner."
     if not tool.domain:
@@ -69,7 +69,7 @@ def _description_faults(text: str, has_examples: bool) -> Iterator[tuple[str, st
     if _EXCLUSION.search(text) or _NEGATED.search(text):
         negated = [part for part in _CLAUSE.findall(text) if _EXCLUSION.search(part) or _NEGATED.search(part)]
         # A passing caveat in a full description does little harm.
-        if 3 * sum(map(length, negated)) >= words:
+        if sum(map(length, negated)) >= 0.4 * words:
             yield "negation", f"Its description leans on {negated[0].strip()[:100]!r}."
 
 

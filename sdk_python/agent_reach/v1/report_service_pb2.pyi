@@ -72,9 +72,9 @@ class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.Value
     VERDICT_NEVER_OFFERED: _Verdict.ValueType  # 2
     """No dispatch offered it and nothing called it."""
     VERDICT_NOT_CHOSEN: _Verdict.ValueType  # 3
-    """It is offered, but nothing calls it."""
+    """It is offered, but nothing calls it, or less than a fifth as often as it is offered first."""
     VERDICT_BAD_ARGUMENTS: _Verdict.ValueType  # 4
-    """Calls fail validation and are not made right."""
+    """Calls fail validation."""
     VERDICT_DENIED: _Verdict.ValueType  # 5
     """Calls are denied, rate limited, or held and never confirmed."""
     VERDICT_DOWN: _Verdict.ValueType  # 6
@@ -95,9 +95,9 @@ VERDICT_REACHED: Verdict.ValueType  # 1
 VERDICT_NEVER_OFFERED: Verdict.ValueType  # 2
 """No dispatch offered it and nothing called it."""
 VERDICT_NOT_CHOSEN: Verdict.ValueType  # 3
-"""It is offered, but nothing calls it."""
+"""It is offered, but nothing calls it, or less than a fifth as often as it is offered first."""
 VERDICT_BAD_ARGUMENTS: Verdict.ValueType  # 4
-"""Calls fail validation and are not made right."""
+"""Calls fail validation."""
 VERDICT_DENIED: Verdict.ValueType  # 5
 """Calls are denied, rate limited, or held and never confirmed."""
 VERDICT_DOWN: Verdict.ValueType  # 6
@@ -330,7 +330,9 @@ class ReportResponse(_message.Message):
 
     @_builtins.property
     def quotas(self) -> _containers.RepeatedCompositeFieldContainer[Global___QuotaUse]:
-        """Quotas in their current period, the fullest first. Empty under a role limited to domains."""
+        """Each quota's five heaviest users in its current period, the fullest first.
+        Empty under a role limited to domains.
+        """
 
     def __init__(
         self,
@@ -860,9 +862,9 @@ class QuotaUse(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     RESET_TIME_FIELD_NUMBER: _builtins.int
     quota: _builtins.str
-    """The quota, as the policy names or describes it."""
+    """The quota's name in the policy."""
     subject: _builtins.str
-    """Whose allowance this is: a user, a caller or a tool. Empty if all share it."""
+    """Whose allowance this is, such as "user=u1". Empty if all share it."""
     used: _builtins.int
     """Spent in this period."""
     limit: _builtins.int

@@ -1,0 +1,89 @@
+"""Tools that are the same, or that get taken for each other."""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
+
+from reach_server.catalog.tool import Tool
+from reach_server.encoding.encoder import Vectors
+from reach_server.insight.doctor.checks import Case, listed
+from reach_server.insight.doctor.neighbours import near_pairs
+from reach_server.insight.doctor.phrases import plain, units
+from reach_server.insight.doctor.traffic import Sample
+
+_ALIKE = 0.88
+_FEWEST_ASKERS, _MISTAKEN_SHARE = 3, 0.1
+_NAME_WORD = re.compile(r"[vV]\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_SAYS_NOTHING = re.compile(r"get|fetch|retrieve|query|lookup|find|read|tool|api|info|new|old|legacy|copy|v\d+")
+
+
+class Pair(NamedTuple):
+    tools: tuple[str, str]
+    cosine: float
+    same: bool
+
+
+def similar(tools: Sequence[Tool], vectors: Vectors) -> list[Pair]:
+    """The most alike first. `vectors` has a row for each tool."""
+    found = {
+        (first, second): (cosine, _same(tools[first], tools[second]))
+        for (first, second), cosine in near_pairs(vectors, _ALIKE).items()
+    }
+    described = defaultdict(list)
+    for row, tool in enumerate(tools):
+        described[" ".join(plain(tool.definition.description).split()).rstrip(".。")].append(row)
+    described.pop("", None)
+    found |= {pair: (1, True) for rows in described.values() for pair in itertools.pairwise(rows)}
+    pairs = [Pair((tools[first].name, tools[second].name), *judged) for (first, second), judged in found.items()]
+    return sorted(pairs, key=lambda pair: (-pair.cosine, pair.tools))
+
+
+def _same(first: Tool, second: Tool) -> bool:
+    """A cosine cannot tell: "next track" and "previous track" are nearer than most copies. Their words can."""
+    if _subject(first.name) == _subject(second.name) != []:
+        return True
+    words = [units(tool.definition.description) for tool in (first, second)]
+    takes = [tool.parameters.get("properties", {}).keys() for tool in (first, second)]
+    shorter, longer = sorted(words, key=len)
+    rest = iter(longer)
+    # One only adds a little to the other, so no word contrasts them.
+    return takes[0] == takes[1] and len(shorter) >= 0.8 * len(longer) > 0 and all(word in rest for word in shorter)
+
+
+def _subject(name: str) -> list[str]:
+    return [word for word in map(str.lower, _NAME_WORD.findall(name)) if not _SAYS_NOTHING.fullmatch(word)]
+
+
+def by_similarity(pairs: Sequence[Pair]) -> list[Case]:
+    """Copies of one tool make one case, however many they are."""
+    group_of: dict[str, list[str]] = {}
+    for pair in pairs:
+        if pair.same:
+            smaller, larger = sorted((group_of.setdefault(name, [name]) for name in pair.tools), key=len)
+            if smaller is not larger:
+                larger += smaller
+                group_of |= dict.fromkeys(smaller, larger)
+    groups = [sorted(group) for group in {id(group): group for group in group_of.values()}.values()]
+    cases = [Case("duplicate", group, f"{listed(group)} read as the same tool.") for group in groups]
+    compared = set()
+    for pair in pairs:
+        sides = frozenset(group_of.get(name, [name])[0] for name in pair.tools)
+        if len(sides) == 2 and sides not in compared:
+            compared.add(sides)
+            message = f"{listed(pair.tools)} are described alike (similarity {pair.cosine:.2f})."
+            cases.append(Case("confusable", pair.tools, message))
+    return cases
+
+
+def by_traffic(samples: Sequence[Sample], tools: Set[str]) -> Iterator[Case]:
+    needed = Counter(name for sample in samples for name in sample.needed)
+    mistaken: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for sample in samples:
+        for name in sample.needed & tools if sample.missed and sample.first in tools else ():
+            mistaken[name, sample.first].append(sample.asker)
+    for (right, wrong), askers in sorted(mistaken.items(), key=lambda entry: (-len(entry[1]), entry[0])):
+        if len(set(askers)) >= _FEWEST_ASKERS and len(askers) >= _MISTAKEN_SHARE * needed[right]:
+            message = f"{len(askers):,} of {needed[right]:,} requests that needed {right} were offered {wrong} first."
+            yield Case("confused_in_traffic", (right, wrong), message)

@@ -1,0 +1,67 @@
+"""Doctor, and acting on what it finds."""
+
+from collections.abc import Sequence
+
+from agent_reach.v1 import report_service_pb2 as pb
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server.access.caller import Caller
+from reach_server.catalog.tool import Tool
+from reach_server.errors import InvalidRequest, NotFound, RoleMissing, check_limit
+from reach_server.insight.doctor.suggestions import OF_POLICY, accept
+from reach_server.insight.selection import select
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+
+@rpc(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+async def doctor(parts: Parts, caller: Caller, request: pb.DoctorRequest) -> pb.DoctorResponse:
+    domains = caller.domains(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+    chosen = select(parts.catalog, domains, request.tool, request.domain, request.owner)
+    await parts.insight.flush()
+    visible = select(parts.catalog, domains)
+    return await parts.insight.doctor.examine(request, chosen, visible, parts.funnel.recall.tool_vectors)
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def accept_suggestions(
+    parts: Parts, caller: Caller, request: pb.AcceptSuggestionsRequest
+) -> pb.AcceptSuggestionsResponse:
+    if not request.ids:
+        raise InvalidRequest("ids: name at least one suggestion")
+    check_limit("ids", len(request.ids), 1000, "entries")
+    await parts.insight.flush()
+    made = await parts.insight.doctor.suggestions(select(parts.catalog, caller.domains(Role.ROLE_OPERATOR)))
+    ids = set(request.ids)
+    if gone := ids - {suggestion.id for suggestion in made}:
+        raise NotFound(f"there is no suggestion {min(gone)[:64]!r}: it is in force already, or the traffic has changed")
+    accepted = [suggestion for suggestion in made if suggestion.id in ids]
+    changes_policy = any(suggestion.kind in OF_POLICY for suggestion in accepted)
+    if changes_policy and caller.domains(Role.ROLE_ADMIN) is not None:
+        raise RoleMissing("a rule, top_k and min_score change the policy, which takes the admin role")
+    await accept(accepted, parts.catalog, parts.policies, caller.principal)
+    return pb.AcceptSuggestionsResponse(accepted=accepted)
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def disable_zombies(parts: Parts, caller: Caller, request: pb.DisableZombiesRequest) -> pb.DisableZombiesResponse:
+    tools = _named(parts, caller.domains(Role.ROLE_OPERATOR), request.tools, request.all)
+    await parts.insight.flush()
+    disabled = await parts.insight.zombies.disable(tools, caller.principal, named=not request.all)
+    return pb.DisableZombiesResponse(tools=disabled)
+
+
+@rpc(Role.ROLE_ADMIN)
+async def delete_zombies(parts: Parts, caller: Caller, request: pb.DeleteZombiesRequest) -> pb.DeleteZombiesResponse:
+    tools = _named(parts, caller.domains(Role.ROLE_ADMIN), request.tools, request.all)
+    await parts.insight.flush()
+    deleted = await parts.insight.zombies.delete(tools, caller.principal, named=not request.all)
+    return pb.DeleteZombiesResponse(tools=deleted)
+
+
+def _named(parts: Parts, domains: frozenset[str] | None, names: Sequence[str], every: bool) -> list[Tool]:
+    if bool(names) == every or "" in names:
+        raise InvalidRequest("either name the tools or ask for all of them")
+    check_limit("tools", len(names), 1000, "entries")
+    if every:
+        return select(parts.catalog, domains).tools
+    return list(dict.fromkeys(select(parts.catalog, domains, name).tools[0] for name in names))
