@@ -56,9 +56,11 @@ def examine(
     files: Sequence[Path], ignore: Sequence[str], fail_on: str | None, no_encoder: bool, as_json: bool, **fields: Any
 ) -> None:
     """Examine tool FILES, or without any the server's catalogue and traffic."""
-    from reach_server.insight.doctor.checks import require_known
+    # The server's modules take a second to import, which a plain `reach doctor` need not wait for.
+    if ignore:
+        from reach_server.insight.doctor.checks import require_known
 
-    require_known(*ignore)
+        require_known(*ignore)
     request = from_plain(pb.DoctorRequest, fields | {"limit": fields["limit"] or (50 if fields["check"] else None)})
     if files:
         from reach_server.cli.doctor_files import examine_files

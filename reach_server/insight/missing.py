@@ -12,7 +12,7 @@ from reach_server.encoding.encoder import Vectors
 Encode = Callable[[list[str]], Awaitable[Vectors]]
 
 _GROUPED, _EXAMPLES = 200, 5
-_ALIKE = 0.45
+_ALIKE = 0.4
 
 
 class Missing:

@@ -27,8 +27,10 @@ def select(
         raise NotFound(f"there is no tool {tool[:128]!r}")
     if visible is not None:
         tools = [each for each in tools if each.domain in visible]
+    return Selection(narrowed(tools, domain, owner), whole=visible is None and not (tool or domain or owner))
+
+
+def narrowed(tools: list[Tool], domain: str, owner: str) -> list[Tool]:
     if domain:
-        tools = [each for each in tools if each.domain == domain]
-    if owner:
-        tools = [each for each in tools if each.definition.owner == owner]
-    return Selection(tools, whole=visible is None and not (tool or domain or owner))
+        tools = [tool for tool in tools if tool.domain == domain]
+    return [tool for tool in tools if tool.definition.owner == owner] if owner else tools

@@ -16,7 +16,9 @@ from reach_server.insight.doctor.traffic import Sample
 _ALIKE = 0.88
 _FEWEST_ASKERS, _MISTAKEN_SHARE = 3, 0.1
 _NAME_WORD = re.compile(r"[vV]\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_SAYS_NOTHING = re.compile(r"get|fetch|retrieve|query|lookup|find|read|tool|api|info|new|old|legacy|copy|v\d+")
+_SAYS_NOTHING = re.compile(r"get|fetch|retrieve|query|lookup|tool|api|info|v\d+")
+_COPY_MARK = re.compile(r"[_.-](new|old|legacy|copy)$")
+_NEGATIONS = frozenset(["no", "not", "non", "without", *"不非无未没"])
 
 
 class Pair(NamedTuple):
@@ -48,12 +50,13 @@ def _same(first: Tool, second: Tool) -> bool:
     takes = [tool.parameters.get("properties", {}).keys() for tool in (first, second)]
     shorter, longer = sorted(words, key=len)
     rest = iter(longer)
-    # One only adds a little to the other, so no word contrasts them.
-    return takes[0] == takes[1] and len(shorter) >= 0.8 * len(longer) > 0 and all(word in rest for word in shorter)
+    only_adds = len(shorter) >= 0.8 * len(longer) > 0 and all(word in rest for word in shorter)
+    return only_adds and takes[0] == takes[1] and _NEGATIONS.isdisjoint({*longer} - {*shorter})
 
 
 def _subject(name: str) -> list[str]:
-    return [word for word in map(str.lower, _NAME_WORD.findall(name)) if not _SAYS_NOTHING.fullmatch(word)]
+    words = map(str.lower, _NAME_WORD.findall(_COPY_MARK.sub("", name)))
+    return [word for word in words if not _SAYS_NOTHING.fullmatch(word)]
 
 
 def by_similarity(pairs: Sequence[Pair]) -> list[Case]:
