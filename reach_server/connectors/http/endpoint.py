@@ -89,6 +89,18 @@ class Endpoint:
                 # Its text may hold a key that this server never saw, and so cannot scrub.
                 raise Unusable(f"the signer raised {type(error).__name__}") from None
 
+    def fault(self) -> str:
+        """Why no call could be sent, as far as that shows without the network."""
+        oauth = self.settings.auth.oauth
+        try:
+            _ = self.settings.url and self.url, self.tls, self.proxy
+            self._read()
+            for reference in (oauth.token_url, oauth.client_id, oauth.client_secret) if oauth else ():
+                self.secrets.resolve(reference, secret=False)
+        except Unusable as error:
+            return f"upstream {self.name}: {error}"
+        return ""
+
     def refused(self) -> None:
         """The upstream did not take the credentials, so the next request gets them afresh."""
         self._reread_at = 0

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterable
 
-from agent_reach.v1.upstream_service_pb2 import HttpTool
+from agent_reach.v1.upstream_service_pb2 import HttpTool, Upstream
 from reach_server import jsontext
 from reach_server.catalog import versions
 from reach_server.catalog.registration import Submission
 from reach_server.catalog.tool import Tool
 from reach_server.connectors.http.operation import Operation
-from reach_server.errors import InvalidRequest
+from reach_server.errors import InvalidRequest, check_limit
 from reach_server.settings.section import parse
+from reach_server.settings.upstreams import UpstreamSettings
+
+
+def check_tools(upstream: Upstream, settings: UpstreamSettings) -> None:
+    check_limit(f"the upstream {upstream.name}", len(upstream.tools), 20_000, "tools")
+    if upstream.tools and settings.kind == "mcp":
+        raise InvalidRequest(f"upstream {upstream.name}: an MCP server lists its own tools")
 
 
 def submission(tool: HttpTool) -> Submission:

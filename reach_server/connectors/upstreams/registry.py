@@ -107,11 +107,24 @@ class Upstreams:
         changed = ", ".join(sorted(key for key in before | after if before.get(key) != after.get(key)))
         await self._records.change(actor, "upstream_updated" if known else "upstream_created", name, f"set {changed}")
 
-    async def register(self, name: str, submissions: Sequence[Submission], actor: str) -> list[Registration]:
-        """These become its only tools."""
-        registrations = await self._catalog.register(UPSTREAM + name, submissions, actor, prune=True)
+    async def register(
+        self,
+        name: str,
+        submissions: Sequence[Submission],
+        actor: str,
+        kept: Sequence[str] = (),
+        accept_levels: bool = False,
+    ) -> list[Registration]:
+        """These and `kept` become its only tools. One that drops out keeps its overlay, since it may come back."""
+        named = {submission.definition.name for submission in submissions}.union(kept)
+        overlays = {t.name: versions.overlay_of(t) for t in self.tools(name) if t.name not in named}
+        service = UPSTREAM + name
+        registrations = await self._catalog.register(service, submissions, actor, accept_levels=accept_levels)
+        await self._catalog.delete(list(overlays), actor)
         if name not in self.settings:  # It was removed meanwhile.
-            await self._catalog.remove_service(UPSTREAM + name, actor)
+            await self._catalog.remove_service(service, actor)
+        elif overlays := {tool: fields for tool, fields in overlays.items() if fields}:
+            await self._catalog.set_overlays(overlays, actor, replace=True)
         return registrations
 
     async def list_tools(self, name: str) -> list[Submission]:
@@ -145,9 +158,10 @@ class Upstreams:
     async def _restore(self, name: str, aside: Configuration) -> None:
         kept = [Submission(t.definition, jsontext.loads(t.request_json or "null")) for t in aside.upstreams[0].tools]
         is_http = self.configured[name].kind == "http"
-        await self.register(name, [s for s in kept if ("path" in (s.binding or {})) == is_http], _SERVER)
         overlays = jsontext.loads(aside.overlays_json)
-        await self._catalog.set_overlays({t.name: overlays[t.name] for t in self.tools(name)}, _SERVER, replace=True)
+        overlays = {tool: fields for tool, fields in overlays.items() if tool not in self._catalog.tools}
+        await self._catalog.set_overlays(overlays, _SERVER, replace=True)
+        await self.register(name, [s for s in kept if ("path" in (s.binding or {})) == is_http], _SERVER)
 
     def _aside(self, name: str) -> str:
         return self._store.key("removed-upstream", name)

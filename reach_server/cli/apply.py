@@ -1,0 +1,25 @@
+"""`reach apply`."""
+
+from pathlib import Path
+
+import click
+
+from agent_reach.v1.configuration_service_pb2 import ApplyConfigurationRequest
+from reach_server.cli import configuration_files
+from reach_server.cli.client import rpc
+from reach_server.cli.diff import print_differences
+from reach_server.cli.output import json_option
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@json_option
+def command(path: Path, as_json: bool) -> None:
+    """Make the server match the files at PATH, without a restart.
+
+    Upstreams, imported tools and overlays that they do not hold are removed. If any part is invalid, nothing changes.
+    """
+    response = rpc(ApplyConfigurationRequest(configuration=configuration_files.read(path)))
+    print_differences(response, as_json)
+    if response.differences and not as_json:
+        click.echo("Applied.")

@@ -1,0 +1,113 @@
+"""What the commands that set up an upstream share."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agent_reach.plain import enum_name, to_plain
+from agent_reach.v1.catalog_service_pb2 import RegistrationOutcome
+from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
+from agent_reach.v1.upstream_service_pb2 import ListUpstreamsRequest, PutUpstreamResponse, UpstreamSummary
+from reach_server.cli.client import rpc
+from reach_server.cli.output import brief, print_json, print_table, safe
+from reach_server.files import parse_document, read_document
+
+Plain = dict[str, Any]
+
+_OPTIONS = (
+    click.option("--settings", type=click.Path(path_type=Path), metavar="FILE", help="The upstream's settings."),
+    click.option("--bearer", metavar="REF", help="Where the server finds the token: env:NAME or file:PATH."),
+    click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="Sent with every call. May be a reference."),
+    click.option("--prefix", help="Put before each tool's name. Default: the upstream's name and `_`."),
+    click.option("--domain", help="The tools' domain. Default: the upstream's name."),
+    click.option("--owner", help="The tools' owner."),
+    click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Any setting, as in envelope.success=200."),
+)
+
+
+def upstream_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `changes`: the settings that were asked for, to lay over any others with `overlaid`."""
+
+    @functools.wraps(command)
+    def collect(settings: Path | None, header: Sequence[str], pairs: Sequence[str], **others: Any) -> None:
+        changes = read_document(settings) or {} if settings else {}
+        if not isinstance(changes, dict):
+            raise click.BadParameter("expected a mapping of settings", param_hint="--settings")
+        named = {key: others.pop(key) for key in ("prefix", "domain", "owner")} | {"auth.bearer": others.pop("bearer")}
+        found: list[tuple[list[str], Any]] = [(k.split("."), v) for k, v in named.items() if v is not None]
+        for line in header:
+            name, value = _split(line, ":", "--header")
+            found.append((["headers", name], value))
+        for pair in pairs:
+            key, value = _split(pair, "=", "--set")
+            is_data = value.startswith(("[", "{")) or value == "null"
+            found.append((key.split("."), parse_document(value, f"--set {key}") if is_data else value))
+        for path, given in found:
+            changes = overlaid(changes, functools.reduce(lambda inner, key: {key: inner}, reversed(path), given), True)
+        command(changes=changes, **others)
+
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), collect)  # type: ignore[return-value]
+
+
+def overlaid(settings: Plain, changes: Plain, keep_nulls: bool = False) -> Plain:
+    """A null takes a setting out."""
+    merged = dict(settings)
+    for key, value in changes.items():
+        known = merged.get(key)
+        merged[key] = (
+            overlaid(known if isinstance(known, dict) else {}, value, keep_nulls) if isinstance(value, dict) else value
+        )
+    return {key: value for key, value in merged.items() if keep_nulls or value is not None}
+
+
+def find_upstream(name: str) -> UpstreamSummary | None:
+    return next((upstream for upstream in rpc(ListUpstreamsRequest()).upstreams if upstream.name == name), None)
+
+
+def print_import(
+    tools: Sequence[ToolDefinition],
+    skipped: Iterable[tuple[str, str]],
+    response: PutUpstreamResponse | None,
+    as_json: bool,
+    warnings: Iterable[str] = (),
+    suggested: dict[str, str] | None = None,
+) -> None:
+    """`response` is None after a dry run."""
+    answers = response.registrations if response else []
+    refused = {answer.name: answer.error for answer in answers if answer.error}
+    tools = [tool for tool in tools if tool.name not in refused]
+    skipped = [*skipped, *refused.items()]
+    if as_json:
+        reasons = [{"name": name, "reason": reason} for name, reason in skipped]
+        print_json({"tools": [to_plain(tool, compact=True) for tool in tools], "skipped": reasons})
+    else:
+        if tools:
+            print_table(["tool", "level", "description"], [_row(tool, suggested or {}) for tool in tools])
+        for name, reason in skipped:
+            click.echo(safe(f"Skipped {name}: {reason}"))
+        counts = Counter(enum_name(RegistrationOutcome, answer.outcome) for answer in answers if not answer.error)
+        counts.update({"removed": len(response.removed)} if response else {"would be imported": len(tools)})
+        click.echo(", ".join([*(f"{n} {what}" for what, n in counts.items() if n), f"{len(skipped)} skipped."]))
+    held = [f"{found.message} {found.advice}" for answer in answers for found in answer.warnings]
+    for warning in (*warnings, *(response.warnings if response else ()), *held):
+        click.echo(safe(f"Warning: {warning}"), err=True)
+
+
+def _row(tool: ToolDefinition, suggested: dict[str, str]) -> list[str]:
+    guess = f"{suggested[tool.name]}?" if tool.name in suggested else "undeclared"
+    return [
+        tool.name,
+        enum_name(SecurityLevel, tool.security_level) or guess,
+        brief(tool.description.partition("\n")[0]),
+    ]
+
+
+def _split(text: str, mark: str, option: str) -> tuple[str, str]:
+    name, found, value = text.partition(mark)
+    if not found:
+        raise click.BadParameter(f"expected a name, then `{mark}` and a value", param_hint=option)
+    return name.strip(), value.strip()

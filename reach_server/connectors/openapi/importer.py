@@ -1,0 +1,215 @@
+"""From a document to tools. Each operation becomes a tool, is left out by a filter, or is listed with a reason."""
+
+import re
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, get_args
+
+from agent_reach.v1.tool_pb2 import SECURITY_LEVEL_READONLY, ToolDefinition
+from agent_reach.v1.upstream_service_pb2 import HttpTool
+from reach_server import jsontext
+from reach_server.catalog.definition import check_definition
+from reach_server.catalog.formats import Skipped
+from reach_server.catalog.schema import Checker
+from reach_server.connectors.http.endpoint import adopt
+from reach_server.connectors.http.operation import Method, Operation, essence, is_json
+from reach_server.connectors.openapi import levels, naming
+from reach_server.connectors.openapi.document import Document, Node, Route, Unrepresentable, flag, listed, mapping, text
+from reach_server.connectors.openapi.inputs import InputReader, Inputs
+from reach_server.connectors.openapi.schemas import Schemas
+from reach_server.errors import InvalidRequest, LimitExceeded
+from reach_server.settings.section import parse
+from reach_server.settings.upstreams import UpstreamSettings
+
+# A schema is cut to the first of these sizes at which the catalogue takes it.
+_SCHEMA_BYTES = (64_000, 16_000, 0)
+_LONGEST_DESCRIPTION, _LONGEST_EXAMPLE = 4000, 2000
+_NOT_TO_REPEAT = frozenset(
+    "export download dump backup stream events watch poll next random new token captcha code callback authorize".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    tags: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+    one_address: bool = False
+    """The address was given by hand, so it also stands for those that operations name for themselves."""
+    probes: bool = True
+    honors_key: bool = False
+
+    def selects(self, route: Route) -> bool:
+        tags = {text(tag).casefold() for tag in listed(route.operation.get("tags"))}
+        under = (fnmatchcase(route.path, p) or f"{route.path}/".startswith(p.rstrip("/") + "/") for p in self.paths)
+        return (
+            (not self.tags or any(tag.casefold() in tags for tag in self.tags))
+            and (not self.paths or any(under))
+            and (not self.methods or route.method in map(str.upper, self.methods))
+        )
+
+
+@dataclass
+class Imported:
+    tools: list[HttpTool] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def import_document(document: Document, upstream: str, settings: UpstreamSettings, options: Options) -> Imported:
+    return _Importer(document, upstream, settings, options).run()
+
+
+class _Importer:
+    def __init__(self, document: Document, upstream: str, settings: UpstreamSettings, options: Options) -> None:
+        self._document, self._upstream, self._settings, self._options = document, upstream, settings, options
+        self._schemas = Schemas(document)
+        self._inputs = InputReader(document, self._schemas, settings)
+        self._found = Imported()
+        self._enveloped = 0
+
+    def run(self) -> Imported:
+        found, routes = self._found, list(self._document.routes())
+        for route, name in zip(routes, naming.tool_names(routes), strict=True):
+            if not self._options.selects(route):
+                continue
+            try:
+                found.tools.append(self._tool(route, name))
+            except (Unrepresentable, InvalidRequest, RecursionError) as error:
+                cause = "its schemas are nested too deeply" if isinstance(error, RecursionError) else error
+                found.skipped.append(Skipped(self._settings.tool_name(self._upstream, name), f"{route}: {cause}"))
+        found.warnings += self._schemas.faults
+        if hooks := mapping(self._document.root.get("webhooks")):
+            found.warnings.append(f"webhooks are requests that the API sends, so they are no tools: {', '.join(hooks)}")
+        if self._enveloped * 2 > len(found.tools) and not self._settings.envelope:
+            found.warnings.append(
+                "replies look like {code, data} envelopes. Declare that (--envelope), or failures will count as successes"
+            )
+        return found
+
+    def _tool(self, route: Route, name: str) -> HttpTool:
+        if route.fault:
+            raise Unrepresentable(route.fault)
+        if route.method not in get_args(Method):
+            raise Unrepresentable(f"the method {route.method:.20} is not sent; TRACE would echo the credentials")
+        level = levels.suggest(route)
+        inputs = self._inputs.read(route, reads=level == "readonly")
+        content = self._success(route)
+        request = inputs.request | {"suggested_level": level, "accept": _accept(content)}
+        request["path"] = self._own_base(route) + request["path"]
+        operation = parse(Operation, request, "request")
+
+        definition = ToolDefinition(name=name, description=_description(route))
+        adopt(definition, self._upstream, self._settings)
+        if route.method == "GET":
+            definition.security_level = SECURITY_LEVEL_READONLY
+            if level != "readonly":
+                self._found.warnings.append(
+                    f"{definition.name} is a GET, so readonly, but sounds like a write: {route}"
+                )
+        else:
+            definition.honors_idempotency_key = self._options.honors_key
+        definition.result_example_json = self._example(content)
+        definition = self._with_parameters(definition, inputs)
+        if level == "readonly" and self._can_probe(route, operation) and (probe := _probe(definition, inputs)):
+            definition.probe.arguments_json = probe
+        plain = operation.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        return HttpTool(definition=definition, request_json=jsontext.dumps(plain))
+
+    def _with_parameters(self, definition: ToolDefinition, inputs: Inputs) -> ToolDefinition:
+        root: Node = {"type": "object", "properties": inputs.properties}
+        root |= {"required": inputs.required} if inputs.required else {}
+        # Otherwise an argument that a model made up would be dropped, or sent, without a word.
+        root["additionalProperties"] = False
+        for most in _SCHEMA_BYTES:
+            schema, cut = self._schemas.bundle(root, most)
+            definition.parameters_json = jsontext.dumps(schema)
+            try:
+                definition = check_definition(definition)
+                break
+            except LimitExceeded:
+                if not most:
+                    raise
+        if cut:
+            self._found.warnings.append(
+                f"{definition.name}: its schema is very large, so its deepest parts are left open"
+            )
+        return definition
+
+    def _own_base(self, route: Route) -> str:
+        """What an operation with `servers` of its own adds to the upstream's address."""
+        own, usual = self._document.server(route), self._document.server()
+        if own == usual:
+            return ""
+        for base in (usual, (self._settings.url or "").rstrip("/")):
+            if f"{own}/".startswith(f"{base}/"):
+                return own.removeprefix(base)
+        if not self._options.one_address:
+            raise Unrepresentable(
+                f"it is served at {own:.200}; import it as another upstream, with --path and --base-url"
+            )
+        self._found.warnings.append(f"{route} is served at {own:.200} by the document, and here at the address given")
+        return ""
+
+    def _success(self, route: Route) -> dict[str, Node]:
+        """The media types of the first successful response."""
+        responses = mapping(route.operation.get("responses"))
+        status = min((status for status in responses if status.startswith("2")), default="default")
+        try:
+            response = self._document.follow(responses.get(status))
+        except Unrepresentable:
+            return {}
+        if "content" in response:
+            return {kind: mapping(entry) for kind, entry in mapping(response["content"]).items()}
+        produces = map(text, listed(route.operation.get("produces") or self._document.root.get("produces") or "*/*"))
+        examples = mapping(response.get("examples"))
+        return {kind: {"schema": response.get("schema"), "example": examples.get(kind)} for kind in produces}
+
+    def _example(self, content: dict[str, Node]) -> str:
+        entry = next((entry for kind, entry in content.items() if is_json(kind) or "*" in kind), {})
+        # A scratch reader, since a fault in a response's schema concerns no call.
+        schema = Schemas(self._document).merged(entry.get("schema"))
+        fields = mapping(schema.get("properties")).keys()
+        self._enveloped += bool(fields & {"code", "errcode"} and fields & {"data", "result"})
+        example: Any = entry.get("example") or schema.get("example")
+        example = example or mapping(next(iter(mapping(entry.get("examples")).values()), None)).get("value")
+        if (envelope := self._settings.envelope) and envelope.result:
+            for name in envelope.result.split("."):
+                example = mapping(example).get(name)
+        return found if example and len(found := jsontext.dumps(example)) <= _LONGEST_EXAMPLE else ""
+
+    def _can_probe(self, route: Route, operation: Operation) -> bool:
+        """A probe repeats for ever, so it must be cheap, and run without a user."""
+        if route.method != "GET" or not self._options.probes or self._settings.auth.user_token:
+            return False
+        costly = _NOT_TO_REPEAT.intersection(naming.words(re.sub(r"\{.*?\}", "", route.path)))
+        return not costly and is_json(operation.accept or "application/json")
+
+
+def _description(route: Route) -> str:
+    operation, item = route.operation, route.path_item
+    summary, details = text(operation.get("summary")), text(operation.get("description"))
+    name = text(operation.get("operationId"))
+    lines = [summary or (name if not name.isascii() else ""), details]
+    if not any(lines):
+        lines = [text(item.get("summary")), text(item.get("description"))]
+    if not any(lines):
+        tags = ", ".join(filter(None, map(text, listed(operation.get("tags")))))
+        lines = [" ".join(naming.words(name)).capitalize(), f"{route} ({tags})" if tags else str(route)]
+    if lines[1].startswith(lines[0]):
+        del lines[0]
+    return "\n".join(filter(None, lines))[:_LONGEST_DESCRIPTION] + "\nDeprecated." * flag(operation.get("deprecated"))
+
+
+def _accept(content: dict[str, Node]) -> str | None:
+    kinds = [essence(kind) for kind in content if re.fullmatch(r"[ -~]+/[ -~]+", kind) and "*" not in kind]
+    if not kinds or "application/json" in kinds:
+        return None
+    return next((kind for kind in content if is_json(kind)), None) or ", ".join(kinds)
+
+
+def _probe(definition: ToolDefinition, inputs: Inputs) -> str:
+    if not set(inputs.required) <= inputs.examples.keys():
+        return ""
+    arguments = {name: inputs.examples[name] for name in inputs.required}
+    return "" if Checker(jsontext.loads(definition.parameters_json)).problems(arguments) else jsontext.dumps(arguments)

@@ -1,0 +1,320 @@
+"""An operation's parameters and body, laid out as one object of arguments.
+
+Swagger's and OpenAPI's spellings are both read in any document, since generators mix them.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from reach_server.connectors.http.bodies import FILE_HINT, FORM
+from reach_server.connectors.http.operation import PLACEHOLDER, STYLES, essence, is_json
+from reach_server.connectors.openapi import keywords
+from reach_server.connectors.openapi.document import Document, Node, Route, Unrepresentable, flag, listed, mapping, text
+from reach_server.connectors.openapi.schemas import Schemas
+from reach_server.settings.upstreams import TRANSPORT_HEADERS, UpstreamSettings, check_header
+
+_COLLECTIONS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
+_NOT_ARGUMENTS = TRANSPORT_HEADERS | {"accept", "content-type", "authorization", "cookie", "traceparent"}
+_NOT_FLAT = {
+    "oneOf",
+    "anyOf",
+    "not",
+    "if",
+    "patternProperties",
+    "discriminator",
+    "dependentRequired",
+    "dependentSchemas",
+}
+_MULTIPART = "multipart/form-data"
+
+
+@dataclass
+class Inputs:
+    properties: dict[str, Node] = field(default_factory=dict)
+    required: list[str] = field(default_factory=list)
+    examples: dict[str, Any] = field(default_factory=dict)
+    request: Node = field(default_factory=dict)
+    """The plain form of an Operation."""
+
+    def add(self, wanted: str, place: str, schema: Node, required: bool) -> str:
+        """Returns the argument's name, which is the one wanted unless another has it."""
+        name = wanted
+        while name in self.properties:
+            name += f"_{place}"
+        self.properties[name] = schema
+        self.required += [name] if required else []
+        return name
+
+
+class InputReader:
+    def __init__(self, document: Document, schemas: Schemas, settings: UpstreamSettings) -> None:
+        self._document, self._schemas, self._settings = document, schemas, settings
+        root = document.root
+        schemes = mapping(root.get("securityDefinitions")) | mapping(
+            mapping(root.get("components")).get("securitySchemes")
+        )
+        # The server fills these in, so a model is never asked for them.
+        self._supplied = {_identity(mapping(scheme)) for scheme in schemes.values()}
+        self._supplied |= {("header", name.lower()) for name in (*settings.headers, *_NOT_ARGUMENTS)}
+        self._supplied |= {("query", name) for name in settings.query}
+        if settings.auth.user_token:
+            self._supplied.add(("header", settings.auth.user_token.header.lower()))
+
+    def read(self, route: Route, reads: bool) -> Inputs:
+        """Raises Unrepresentable."""
+        entries = [*listed(route.path_item.get("parameters")), *listed(route.operation.get("parameters"))]
+        declared = {_identity(node): node for node in map(self._document.follow, entries) if node}
+        path = _template(route.path, {name for place, name in declared if place == "path"})
+        # A query written into the path is fixed, but for those of its parameters that are also declared.
+        path, _, query = path.partition("?")
+        fixed = [pair for pair in query.split("&") if pair and not _is_declared(pair, declared)]
+        path += "?" * bool(fixed) + "&".join(fixed)
+        inputs = Inputs(request={"method": route.method, "path": path, "parameters": []})
+        for name in dict.fromkeys(PLACEHOLDER.findall(path)):
+            self._parameter(inputs, "path", name, declared.get(("path", name), {"type": "string"}))
+        key = self._settings.idempotency
+        for (place, name), node in declared.items():
+            if place == "header" and name in ((key.header or "").lower(), "idempotency-key", "x-idempotency-key"):
+                inputs.request["key_header"] = text(node["name"])
+            elif (place, name) in self._supplied or (place == "query" and name == key.query and not reads) or (place == "query" and any(pair.partition("=")[0] == name for pair in fixed)):
+                continue
+            elif place in ("query", "header", "cookie") and _can_send(place, name):
+                self._parameter(inputs, place, text(node["name"]), node)
+            elif place not in ("path", "body", "formdata") and flag(node.get("required")):
+                raise Unrepresentable(
+                    f"its required parameter {name!r:.80} in {place or 'no place'!r:.40} cannot be sent"
+                )
+        if body := self._document.follow(route.operation.get("requestBody")) or self._swagger_body(route, declared):
+            self._body(inputs, body, route.method, None if reads else key.field)
+        return inputs
+
+    def _parameter(self, inputs: Inputs, place: str, name: str, node: Node) -> None:
+        how: Node = {"name": name, "in": place}
+        raw = _schema_of(node)
+        if content := mapping(node.get("content")):
+            how["media_type"], entry = next(iter(content.items()))
+            raw = mapping(entry).get("schema")
+        elif "schema" not in node:
+            how |= _collection(node, place)
+        else:
+            how |= _style(node, place)
+        schema = self._schemas.convert(raw)
+        if description := keywords.annotations(node).get("description"):
+            schema["description"] = " ".join(dict.fromkeys([description, _added_note(schema, raw)])).strip()
+        merged = self._schemas.merged(raw)
+        argument = inputs.add(name, place, schema, place == "path" or flag(node.get("required")))
+        inputs.request["parameters"].append(how | ({"argument": argument} if argument != name else {}))
+        named = [self._example(entry) for entry in mapping(node.get("examples")).values()]
+        found = [node.get("example"), node.get("x-example"), *named, merged.get("example")]
+        found += [
+            *listed(merged.get("examples")),
+            merged.get("default"),
+            merged.get("const"),
+            *listed(merged.get("enum")),
+        ]
+        if (example := next((value for value in found if value not in (None, "")), None)) is not None:
+            inputs.examples[argument] = keywords.as_type(example, keywords.types(merged))
+
+    def _example(self, entry: Any) -> Any:
+        try:
+            return self._document.follow(entry).get("value")
+        except Unrepresentable:
+            return None
+
+    def _swagger_body(self, route: Route, declared: dict[tuple[str, str], Node]) -> Node:
+        """`in: body` and `in: formData`, as OpenAPI 3 would write them."""
+        consumes = list(map(text, listed(route.operation.get("consumes") or self._document.root.get("consumes"))))
+        bodies = {name: node for (place, name), node in declared.items() if place == "body"}
+        form = {name: node for (place, name), node in declared.items() if place == "formdata"}
+        if bodies and form:
+            raise Unrepresentable("it has both a body and form fields")
+        if len(bodies) == 1:
+            (node,) = bodies.values()
+            entry = {"schema": _schema_of(node)}
+            return node | {"content": dict.fromkeys(consumes or ["application/json"], entry)}
+        if not (parts := form or bodies):
+            return {}
+        # Several body parameters are not allowed, but annotations produce them, for the fields of one object.
+        properties = {name: {"allOf": [_schema_of(node)]} | keywords.annotations(node) for name, node in parts.items()}
+        required = [name for name, node in parts.items() if flag(node.get("required"))]
+        kinds = set(map(essence, consumes))
+        multipart = any(map(self._is_file, properties.values())) or (_MULTIPART in kinds and FORM not in kinds)
+        entry = {
+            "schema": {"properties": properties, "required": required},
+            "encoding": {name: _collection(node, "query") for name, node in form.items()},
+        }
+        media_type = "application/json" if bodies else _MULTIPART if multipart else FORM
+        return {"required": bool(required), "content": {media_type: entry}}
+
+    def _body(self, inputs: Inputs, node: Node, method: str, key_field: str | None) -> None:
+        if not (content := mapping(node.get("content"))):
+            return
+        media_type = min(content, key=_preference)
+        entry = self._document.follow(content[media_type])
+        raw, kind, required = entry.get("schema"), essence(media_type), flag(node.get("required"))
+        merged = self._schemas.merged(raw)
+        is_form = kind == FORM or kind.startswith("multipart/")
+        structured = bool(set(keywords.types(merged)) - {"string"} or merged.keys() & {"oneOf", "anyOf"})
+        body: Node = {"media_type": media_type.strip()}
+        inputs.request["body"] = body
+        if "/" not in kind or (kind in ("*/*", "application/*") and not self._is_file(raw)) or "*+json" in kind:
+            body["media_type"] = "application/json"
+        elif structured and "yaml" in kind:
+            body["media_type"] = media_type  # JSON is YAML.
+        elif is_form and keywords.types(merged) not in ([], ["object"]) and kind != FORM:
+            raise Unrepresentable(f"its {kind} body has no named parts")
+        elif not is_form and not is_json(kind):
+            if structured and ("xml" in kind or "protobuf" in kind or "msgpack" in kind):
+                raise Unrepresentable(f"its body is a structure in {kind}, and only JSON and forms are written")
+            if not structured or not kind.startswith("text/"):
+                body["file"] = not kind.startswith("text/") and "xml" not in kind
+                note = FILE_HINT if body["file"] else f"The request's body, as {kind}."
+                schema = {"type": "string", "description": f"{text(node.get('description')):.1000} {note}".strip()}
+                body["argument"] = inputs.add("body", "body", schema, required)
+                return
+
+        properties, needed = self._schemas.fields(merged)
+        if is_form:
+            body["fields"] = self._form_fields(merged, mapping(entry.get("encoding")), kind != FORM)
+        converted = {name: self._field(part, body.get("fields", {}).get(name)) for name, part in properties.items()}
+        if key_field:
+            self._hide(converted, needed, key_field, properties)
+        is_open = merged.get("additionalProperties", False) is not False
+        is_flat = properties and not is_open and not merged.keys() & _NOT_FLAT and set(needed) <= converted.keys()
+        if is_flat and "object" in keywords.types(merged) and not converted.keys() & inputs.properties.keys():
+            for name, schema in converted.items():
+                inputs.add(name, "body", schema, name in needed)
+            body["optional"] = not required and method not in ("POST", "PUT", "PATCH")
+            return
+        if is_flat or (is_form and properties and not merged.keys() & _NOT_FLAT):
+            schema = {"type": "object", "properties": converted, **({"required": needed} if needed else {})}
+            schema |= {"additionalProperties": False} if merged.get("additionalProperties") is False else {}
+        else:
+            schema = self._schemas.convert(raw) or ({"type": "object"} if is_form else {})
+        if description := keywords.annotations(node).get("description"):
+            schema.setdefault("description", description)
+        body["argument"] = inputs.add("body", "body", schema, required)
+
+    def _field(self, raw: Any, how: Node | None) -> Node:
+        if not (how and how.get("file")):
+            return self._schemas.convert(raw)
+        merged = self._schemas.merged(raw)
+        schema = {"type": "string", "description": f"{text(merged.get('description')):.1000} {FILE_HINT}".strip()}
+        return {"type": "array", "items": schema} if "array" in keywords.types(merged) else schema
+
+    def _hide(self, converted: dict[str, Node], needed: list[str], path: str, properties: Node) -> None:
+        """The server writes the idempotency key, so its field is no argument."""
+        name, _, below = path.partition(".")
+        if name in converted and below:
+            inner, inner_needed = self._schemas.fields(self._schemas.merged(properties[name]))
+            fields = {key: self._schemas.convert(part) for key, part in inner.items()}
+            self._hide(fields, inner_needed, below, inner)
+            converted[name] = {"type": "object", "properties": fields, "required": inner_needed}
+            if fields:
+                return
+        converted.pop(name, None)
+        needed[:] = [other for other in needed if other != name]
+
+    def _form_fields(self, merged: Node, encodings: Node, multipart: bool) -> dict[str, Node]:
+        choices = [merged, *map(self._schemas.merged, listed(merged.get("oneOf") or merged.get("anyOf")))]
+        properties = {name: part for choice in choices for name, part in mapping(choice.get("properties")).items()}
+        fields = {}
+        for name in properties | encodings:
+            encoding = mapping(encodings.get(name))
+            how = _style(encoding, "query")
+            media_type = text(encoding.get("contentType")).partition(",")[0]
+            if "/" in media_type and "*" not in media_type and not how:
+                how["media_type"] = media_type
+            untyped = properties.get(name) == {} or media_type.startswith(("image/", "audio/", "video/"))
+            if multipart and (untyped or self._is_file(properties.get(name))):
+                how["file"] = True
+            if how:
+                fields[name] = how
+        return fields
+
+    def _is_file(self, raw: Any) -> bool:
+        node = self._schemas.merged(raw)
+        node = self._schemas.merged(node["items"]) if "items" in node else node
+        for part in (node, *map(self._schemas.merged, listed(node.get("anyOf") or node.get("oneOf")))):
+            if (
+                "binary" in (part.get("format"), part.get("contentEncoding"))
+                or text(part.get("type")).lower() == "file"
+            ):
+                return True
+            if "contentMediaType" in part and "contentEncoding" not in part:
+                return True
+        return False
+
+
+def _identity(parameter: Node) -> tuple[str, str]:
+    place, name = text(parameter.get("in")).lower(), text(parameter.get("name"))
+    return place, name.lower() if place == "header" else name
+
+
+def _schema_of(parameter: Node) -> Any:
+    """Swagger writes a parameter's schema into the parameter itself."""
+    if "schema" in parameter:
+        return parameter["schema"]
+    return {word: part for word, part in parameter.items() if word not in ("required", "examples")}
+
+
+def _added_note(schema: Node, raw: Any) -> str:
+    """What conversion added to a description, such as a pattern that cannot be enforced."""
+    return text(schema.get("description")).removeprefix(text(mapping(raw).get("description"))[:1000]).strip()
+
+
+def _can_send(place: str, name: str) -> bool:
+    try:
+        return bool(name if place == "query" else check_header(name))
+    except ValueError:
+        return False
+
+
+def _is_declared(pair: str, declared: dict[tuple[str, str], Node]) -> bool:
+    name, _, value = pair.partition("=")
+    return ("query", name) in declared and (not value or value.startswith("{"))
+
+
+def _template(path: str, declared: set[str]) -> str:
+    """Routers' own syntax is often left in: `:id`, `{id:[0-9]{3}}`, `{+name}`, `{?q}`; and `#` tells twins apart."""
+    path = re.sub(r"\{[?&#][^{}]*\}", "", path.replace("｛", "{").replace("｝", "}")).partition("#")[0]
+    path = re.sub(r"(?<=/):(\w+)", lambda found: f"{{{found[1]}}}" if found[1] in declared else found[0], path)
+
+    def plain(found: re.Match[str]) -> str:
+        name = found[1] if found[1] in declared else re.split("[:=]", found[1])[0].strip("+*? ")
+        return f"{{{name}}}"
+
+    path = re.sub(r"\{((?:[^{}]|\{[^{}]*\})+)\}", plain, path)
+    if re.match(r"\w+://", path):
+        raise Unrepresentable("its path is a whole address")
+    return path if path.startswith("/") else f"/{path}"
+
+
+def _style(node: Node, place: str) -> Node:
+    how: Node = {}
+    if (style := text(node.get("style"))) in STYLES[place]:
+        how["style"] = style
+    if node.get("explode") is not None:
+        how["explode"] = flag(node["explode"])
+    if flag(node.get("allowReserved")) and place == "query":
+        how["allow_reserved"] = True
+    return how or (_collection(node, place) if "collectionFormat" in node else {})
+
+
+def _collection(node: Node, place: str) -> Node:
+    """Swagger's default for a list is commas, where OpenAPI's is a repeated parameter."""
+    if "array" not in keywords.types(node) and "collectionFormat" not in node:
+        return {}
+    name = text(node.get("collectionFormat"))
+    if name in _COLLECTIONS and place != "cookie":
+        return {"style": _COLLECTIONS[name]}
+    return {"explode": name in ("multi", "brackets")} if place == "query" else {}
+
+
+def _preference(media_type: str) -> tuple[bool, ...]:
+    kind = essence(media_type)
+    # Unless it is the only one: JSON Patch and streams of lines would need another shape of body.
+    is_plain_json = is_json(kind) and "json-patch" not in kind and "*" not in kind
+    order = (kind == "application/json", is_plain_json, is_json(kind), kind == FORM, kind.startswith("multipart/"))
+    return *(not wanted for wanted in order), "xml" in kind

@@ -1,0 +1,121 @@
+"""Upstreams, and the levels of their tools."""
+
+import asyncio
+
+from agent_reach.plain import enum_name
+from agent_reach.v1 import upstream_service_pb2 as pb
+from agent_reach.v1.catalog_service_pb2 import Registration
+from agent_reach.v1.key_service_pb2 import Role
+from agent_reach.v1.tool_pb2 import SecurityLevel
+from reach_server import jsontext
+from reach_server.access.caller import Caller
+from reach_server.catalog import versions
+from reach_server.catalog.registration import Submission, refused
+from reach_server.catalog.tool import Tool
+from reach_server.connectors.http.endpoint import Endpoint
+from reach_server.connectors.upstreams import links, portable
+from reach_server.errors import InvalidRequest, NotFound
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+
+@rpc(Role.ROLE_ADMIN)
+async def put_upstream(parts: Parts, caller: Caller, request: pb.PutUpstreamRequest) -> pb.PutUpstreamResponse:
+    upstreams, name = parts.upstreams, request.upstream.name
+    settings = upstreams.read(request.upstream)
+    portable.check_tools(request.upstream, settings)
+    response = pb.PutUpstreamResponse(warnings=filter(None, [Endpoint(name, settings).fault()]))
+    bad: list[Registration] = []
+    if settings.kind == "mcp":
+        is_live = settings == upstreams.settings.get(name)
+        submissions = await (upstreams.list_tools(name) if is_live else links.preview(name, settings))
+        response.tools.extend(submission.definition for submission in submissions)
+    elif request.dry_run:
+        raise InvalidRequest("dry_run is only for an MCP server")
+    else:
+        submissions, bad = await asyncio.to_thread(_submissions, request.upstream)
+    if request.dry_run:
+        return response
+    before = {tool.name for tool in upstreams.tools(name)}
+    await upstreams.put(name, settings, caller.principal)
+    if settings.kind == "mcp" or not request.keep_tools:
+        kept = [registration.name for registration in bad]
+        response.registrations.extend([*await upstreams.register(name, submissions, caller.principal, kept), *bad])
+    response.removed.extend(sorted(before - {tool.name for tool in upstreams.tools(name)}))
+    return response
+
+
+@rpc(Role.ROLE_ADMIN)
+async def list_upstreams(parts: Parts, caller: Caller, request: pb.ListUpstreamsRequest) -> pb.ListUpstreamsResponse:
+    response = pb.ListUpstreamsResponse()
+    for name, settings in sorted(parts.upstreams.settings.items()):
+        tools = parts.upstreams.tools(name)
+        down = [tool.name for tool in tools if tool.name in parts.health.unreachable]
+        # A command's arguments and variables are the one place where a secret may stand as it is.
+        shown = {key: value for key, value in settings.plain().items() if key not in ("args", "env")}
+        response.upstreams.add(
+            name=name,
+            settings_json=jsontext.dumps(shown),
+            configured=name in parts.upstreams.configured,
+            tools=len(tools),
+            undeclared=sum(not tool.level for tool in tools),
+            unreachable=len(down),
+            cause=parts.health.cause(down[0]) if down else "",
+        )
+    return response
+
+
+@rpc(Role.ROLE_ADMIN)
+async def delete_upstream(parts: Parts, caller: Caller, request: pb.DeleteUpstreamRequest) -> pb.DeleteUpstreamResponse:
+    names = [tool.name for tool in parts.upstreams.tools(request.name)]
+    await parts.upstreams.remove(request.name, caller.principal)
+    return pb.DeleteUpstreamResponse(removed=names)
+
+
+@rpc(Role.ROLE_ADMIN)
+async def list_levels(parts: Parts, caller: Caller, request: pb.ListLevelsRequest) -> pb.ListLevelsResponse:
+    return pb.ListLevelsResponse(levels=_levels(parts, request.name).values())
+
+
+@rpc(Role.ROLE_ADMIN)
+async def set_levels(parts: Parts, caller: Caller, request: pb.SetLevelsRequest) -> pb.SetLevelsResponse:
+    before = _levels(parts, request.name)
+    if strays := request.levels.keys() - before.keys():
+        raise NotFound(f"the upstream {request.name} has no tool {min(strays)[:140]!r}")
+    if not set(request.levels.values()) <= set(SecurityLevel.values()):
+        raise InvalidRequest("levels: one has a value that this server does not know")
+    wanted = dict(request.levels)
+    for name, row in before.items() if request.accept_suggested else ():
+        if row.suggested_level and row.suggested_level != row.level and not row.reviewed:
+            wanted.setdefault(name, row.suggested_level)
+    overlays = {name: {"security_level": enum_name(SecurityLevel, level)} for name, level in wanted.items()}
+    await parts.catalog.set_overlays(overlays, caller.principal)
+    after = _levels(parts, request.name)
+    return pb.SetLevelsResponse(levels=[after[n] for n in after if n in wanted and after[n].level != before[n].level])
+
+
+def _submissions(upstream: pb.Upstream) -> tuple[list[Submission], list[Registration]]:
+    good, bad = [], []
+    for tool in upstream.tools:
+        try:
+            good.append(portable.submission(tool))
+        except InvalidRequest as error:
+            bad.append(refused(tool.definition.name, error).registration)
+    return good, bad
+
+
+def _levels(parts: Parts, name: str) -> dict[str, pb.ToolLevel]:
+    parts.upstreams.get(name)
+    return {tool.name: _level(tool) for tool in parts.upstreams.tools(name)}
+
+
+def _level(tool: Tool) -> pb.ToolLevel:
+    binding = tool.binding or {}
+    return pb.ToolLevel(
+        tool=tool.name,
+        operation=f"{binding['method']} {binding['path']}" if "path" in binding else "",
+        summary=tool.definition.description.partition("\n")[0][:200],
+        level=tool.level,
+        suggested_level=f"SECURITY_LEVEL_{(binding.get('suggested_level') or 'unspecified').upper()}",
+        reviewed="security_level" in versions.overlay_of(tool),
+    )
