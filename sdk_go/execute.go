@@ -73,12 +73,16 @@ func (e *Execution) ForModel() string {
 	if e.Status == StatusOK && e.Message == "" {
 		return cmp.Or(string(e.Result), "null")
 	}
+	result := e.Result
+	if string(result) == "null" {
+		result = nil
+	}
 	text, _ := encodeJSON(struct { // The server's JSON is valid.
 		Status   Status          `json:"status"`
 		Message  string          `json:"message,omitempty"`
 		TellUser string          `json:"tell_user,omitempty"`
 		Result   json.RawMessage `json:"result,omitempty"`
-	}{e.Status, e.Message, e.UserMessage, e.Result})
+	}{e.Status, e.Message, e.UserMessage, result})
 	return text
 }
 

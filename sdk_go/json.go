@@ -2,13 +2,14 @@ package reach
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
-	exact "github.com/segmentio/encoding/json"
+	exact "sigs.k8s.io/json"
 )
 
 func encodeJSON(value any) (string, error) {
@@ -58,21 +59,24 @@ func decodeJSON(text []byte, target any) error {
 // A string, or a fraction of zeros with the character that ends it.
 var stringOrWholeFloat = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\.0+(?:[^\deE]|$)`)
 
-// decodeArguments matches field names exactly. With encoding/json, {"amount": 1, "AMOUNT": 9999} would pass a policy
-// on amount and then run with 9999.
 func decodeArguments[In any](text string) (In, error) {
-	const flags = exact.UseNumber | exact.DontMatchCaseInsensitiveStructFields
-	var arguments, again In
-	if _, err := exact.Parse([]byte(text), &arguments, flags); err == nil {
+	if arguments, err := decodeExactly[In](text); err == nil {
 		return arguments, nil
 	}
 	// JSON Schema counts 3.0 as an integer, and some models write every number so.
-	whole := stringOrWholeFloat.ReplaceAllFunc([]byte(text), func(token []byte) []byte {
-		if token[0] == '"' {
-			return token
-		}
-		return bytes.TrimLeft(token, ".0")
-	})
-	_, err := exact.Parse(whole, &again, flags)
-	return again, err
+	return decodeExactly[In](stringOrWholeFloat.ReplaceAllStringFunc(text, func(token string) string {
+		return strings.TrimLeft(token, ".0")
+	}))
+}
+
+// decodeExactly matches field names by case. With encoding/json, {"amount": 1, "AMOUNT": 9999} would pass a policy on
+// amount and then run with 9999.
+func decodeExactly[In any](text string) (In, error) {
+	decoder := exact.NewDecoderCaseSensitivePreserveInts(strings.NewReader(cmp.Or(text, "{}")))
+	if numbers, ok := decoder.(interface{ UseNumber() }); ok {
+		numbers.UseNumber()
+	}
+	var arguments In
+	err := decoder.Decode(&arguments)
+	return arguments, err
 }

@@ -84,7 +84,7 @@ type Finding struct {
 	Check string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	// How much it matters.
 	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=agent_reach.v1.Severity" json:"severity,omitempty"`
-	// The tools concerned.
+	// The tools concerned. Doctor may name only the first few, and the message then says how many there are.
 	Tools []string `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
 	// What is wrong, in one sentence.
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`

@@ -36,7 +36,7 @@ type ExecuteRequest struct {
 	// expired or foreign id.
 	DispatchId string `protobuf:"bytes,5,opt,name=dispatch_id,json=dispatchId,proto3" json:"dispatch_id,omitempty"`
 	// One per logical call, at most 256 characters; scoped to caller, user and tool. A write's first result is replayed
-	// for 24 h, and for as long as it is unknown. Unset: the call has a key of its own that cannot be repeated.
+	// for 24 h, and for as long as it is unknown. A read ignores it. Unset: a key that cannot be repeated.
 	IdempotencyKey string `protobuf:"bytes,6,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// An approved confirmation of this same call.
 	ConfirmationId string `protobuf:"bytes,7,opt,name=confirmation_id,json=confirmationId,proto3" json:"confirmation_id,omitempty"`
@@ -48,8 +48,10 @@ type ExecuteRequest struct {
 	UserToken string `protobuf:"bytes,10,opt,name=user_token,json=userToken,proto3" json:"user_token,omitempty"`
 	// The caller cannot ask its user, so any confirmation goes to an operator.
 	OperatorApproval bool `protobuf:"varint,11,opt,name=operator_approval,json=operatorApproval,proto3" json:"operator_approval,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Deny the call unless the tool is READONLY.
+	ReadonlyOnly  bool `protobuf:"varint,12,opt,name=readonly_only,json=readonlyOnly,proto3" json:"readonly_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecuteRequest) Reset() {
@@ -159,6 +161,13 @@ func (x *ExecuteRequest) GetOperatorApproval() bool {
 	return false
 }
 
+func (x *ExecuteRequest) GetReadonlyOnly() bool {
+	if x != nil {
+		return x.ReadonlyOnly
+	}
+	return false
+}
+
 type ExecuteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How it ended.
@@ -172,7 +181,7 @@ type ExecuteResponse struct {
 	// The id of this call's record; on a replay, the first call's.
 	CallId string `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	// A short name for the cause, finer than the status, such as "rule", "quota", "breaker_open" or "crash". New ones
-	// may appear. Empty if OK, except for "result_mismatch": a write ran, but its result does not fit its schema.
+	// may appear. Empty if OK, except for a write that ran but whose result is "too_large" or a "result_mismatch".
 	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Set with NEEDS_CONFIRMATION.
 	Confirmation *Confirmation `protobuf:"bytes,7,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
@@ -571,7 +580,7 @@ var File_agent_reach_v1_gateway_service_proto protoreflect.FileDescriptor
 
 const file_agent_reach_v1_gateway_service_proto_rawDesc = "" +
 	"\n" +
-	"$agent_reach/v1/gateway_service.proto\x12\x0eagent_reach.v1\x1a\x19agent_reach/v1/call.proto\x1a!agent_reach/v1/confirmation.proto\x1a\x19agent_reach/v1/user.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa1\x03\n" +
+	"$agent_reach/v1/gateway_service.proto\x12\x0eagent_reach.v1\x1a\x19agent_reach/v1/call.proto\x1a!agent_reach/v1/confirmation.proto\x1a\x19agent_reach/v1/user.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc6\x03\n" +
 	"\x0eExecuteRequest\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12%\n" +
 	"\x0earguments_json\x18\x02 \x01(\tR\rargumentsJson\x12(\n" +
@@ -587,7 +596,8 @@ const file_agent_reach_v1_gateway_service_proto_rawDesc = "" +
 	"\n" +
 	"user_token\x18\n" +
 	" \x01(\tR\tuserToken\x12+\n" +
-	"\x11operator_approval\x18\v \x01(\bR\x10operatorApproval\"\xba\x04\n" +
+	"\x11operator_approval\x18\v \x01(\bR\x10operatorApproval\x12#\n" +
+	"\rreadonly_only\x18\f \x01(\bR\freadonlyOnly\"\xba\x04\n" +
 	"\x0fExecuteResponse\x12.\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x16.agent_reach.v1.StatusR\x06status\x12\x1f\n" +
 	"\vresult_json\x18\x02 \x01(\tR\n" +

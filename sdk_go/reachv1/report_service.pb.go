@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,16 +23,299 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// The order of a report's tools. Ties go by name.
+type ToolOrder int32
+
+const (
+	// Most calls first, then most offers.
+	ToolOrder_TOOL_ORDER_UNSPECIFIED ToolOrder = 0
+	// By name.
+	ToolOrder_TOOL_ORDER_NAME ToolOrder = 1
+	// Most calls that did not succeed first.
+	ToolOrder_TOOL_ORDER_LOST ToolOrder = 2
+	// Highest 95th percentile first.
+	ToolOrder_TOOL_ORDER_LATENCY ToolOrder = 3
+	// Highest value score first.
+	ToolOrder_TOOL_ORDER_VALUE ToolOrder = 4
+	// Most recently called first.
+	ToolOrder_TOOL_ORDER_LAST_ACTIVE ToolOrder = 5
+)
+
+// Enum value maps for ToolOrder.
+var (
+	ToolOrder_name = map[int32]string{
+		0: "TOOL_ORDER_UNSPECIFIED",
+		1: "TOOL_ORDER_NAME",
+		2: "TOOL_ORDER_LOST",
+		3: "TOOL_ORDER_LATENCY",
+		4: "TOOL_ORDER_VALUE",
+		5: "TOOL_ORDER_LAST_ACTIVE",
+	}
+	ToolOrder_value = map[string]int32{
+		"TOOL_ORDER_UNSPECIFIED": 0,
+		"TOOL_ORDER_NAME":        1,
+		"TOOL_ORDER_LOST":        2,
+		"TOOL_ORDER_LATENCY":     3,
+		"TOOL_ORDER_VALUE":       4,
+		"TOOL_ORDER_LAST_ACTIVE": 5,
+	}
+)
+
+func (x ToolOrder) Enum() *ToolOrder {
+	p := new(ToolOrder)
+	*p = x
+	return p
+}
+
+func (x ToolOrder) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ToolOrder) Descriptor() protoreflect.EnumDescriptor {
+	return file_agent_reach_v1_report_service_proto_enumTypes[0].Descriptor()
+}
+
+func (ToolOrder) Type() protoreflect.EnumType {
+	return &file_agent_reach_v1_report_service_proto_enumTypes[0]
+}
+
+func (x ToolOrder) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ToolOrder.Descriptor instead.
+func (ToolOrder) EnumDescriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{0}
+}
+
+// Where a tool is lost.
+type Verdict int32
+
+const (
+	Verdict_VERDICT_UNSPECIFIED Verdict = 0
+	// It is called, and no stage loses a fifth of its calls.
+	Verdict_VERDICT_REACHED Verdict = 1
+	// No dispatch offered it and nothing called it.
+	Verdict_VERDICT_NEVER_OFFERED Verdict = 2
+	// It is offered, but nothing calls it.
+	Verdict_VERDICT_NOT_CHOSEN Verdict = 3
+	// Calls fail validation and are not made right.
+	Verdict_VERDICT_BAD_ARGUMENTS Verdict = 4
+	// Calls are denied, rate limited, or held and never confirmed.
+	Verdict_VERDICT_DENIED Verdict = 5
+	// It is unreachable now, or calls go unanswered.
+	Verdict_VERDICT_DOWN Verdict = 6
+	// It answers with errors.
+	Verdict_VERDICT_TOOL_ERRORS Verdict = 7
+	// Its results are cut to fit their budget.
+	Verdict_VERDICT_RESULT_TOO_LARGE Verdict = 8
+	// It is disabled.
+	Verdict_VERDICT_DISABLED Verdict = 9
+)
+
+// Enum value maps for Verdict.
+var (
+	Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_REACHED",
+		2: "VERDICT_NEVER_OFFERED",
+		3: "VERDICT_NOT_CHOSEN",
+		4: "VERDICT_BAD_ARGUMENTS",
+		5: "VERDICT_DENIED",
+		6: "VERDICT_DOWN",
+		7: "VERDICT_TOOL_ERRORS",
+		8: "VERDICT_RESULT_TOO_LARGE",
+		9: "VERDICT_DISABLED",
+	}
+	Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED":      0,
+		"VERDICT_REACHED":          1,
+		"VERDICT_NEVER_OFFERED":    2,
+		"VERDICT_NOT_CHOSEN":       3,
+		"VERDICT_BAD_ARGUMENTS":    4,
+		"VERDICT_DENIED":           5,
+		"VERDICT_DOWN":             6,
+		"VERDICT_TOOL_ERRORS":      7,
+		"VERDICT_RESULT_TOO_LARGE": 8,
+		"VERDICT_DISABLED":         9,
+	}
+)
+
+func (x Verdict) Enum() *Verdict {
+	p := new(Verdict)
+	*p = x
+	return p
+}
+
+func (x Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_agent_reach_v1_report_service_proto_enumTypes[1].Descriptor()
+}
+
+func (Verdict) Type() protoreflect.EnumType {
+	return &file_agent_reach_v1_report_service_proto_enumTypes[1]
+}
+
+func (x Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict.Descriptor instead.
+func (Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{1}
+}
+
+// What a suggestion changes.
+type SuggestionKind int32
+
+const (
+	SuggestionKind_SUGGESTION_KIND_UNSPECIFIED SuggestionKind = 0
+	// A keyword rule in the policy.
+	SuggestionKind_SUGGESTION_KIND_RULE SuggestionKind = 1
+	// An alias in the tool's overlay.
+	SuggestionKind_SUGGESTION_KIND_ALIAS SuggestionKind = 2
+	// The policy's `top_k`.
+	SuggestionKind_SUGGESTION_KIND_TOP_K SuggestionKind = 3
+	// The policy's `min_score`.
+	SuggestionKind_SUGGESTION_KIND_MIN_SCORE SuggestionKind = 4
+	// The timeout in the tool's overlay.
+	SuggestionKind_SUGGESTION_KIND_TIMEOUT SuggestionKind = 5
+)
+
+// Enum value maps for SuggestionKind.
+var (
+	SuggestionKind_name = map[int32]string{
+		0: "SUGGESTION_KIND_UNSPECIFIED",
+		1: "SUGGESTION_KIND_RULE",
+		2: "SUGGESTION_KIND_ALIAS",
+		3: "SUGGESTION_KIND_TOP_K",
+		4: "SUGGESTION_KIND_MIN_SCORE",
+		5: "SUGGESTION_KIND_TIMEOUT",
+	}
+	SuggestionKind_value = map[string]int32{
+		"SUGGESTION_KIND_UNSPECIFIED": 0,
+		"SUGGESTION_KIND_RULE":        1,
+		"SUGGESTION_KIND_ALIAS":       2,
+		"SUGGESTION_KIND_TOP_K":       3,
+		"SUGGESTION_KIND_MIN_SCORE":   4,
+		"SUGGESTION_KIND_TIMEOUT":     5,
+	}
+)
+
+func (x SuggestionKind) Enum() *SuggestionKind {
+	p := new(SuggestionKind)
+	*p = x
+	return p
+}
+
+func (x SuggestionKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SuggestionKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_agent_reach_v1_report_service_proto_enumTypes[2].Descriptor()
+}
+
+func (SuggestionKind) Type() protoreflect.EnumType {
+	return &file_agent_reach_v1_report_service_proto_enumTypes[2]
+}
+
+func (x SuggestionKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SuggestionKind.Descriptor instead.
+func (SuggestionKind) EnumDescriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{2}
+}
+
+// How far a zombie is on its way out.
+type ZombieStage int32
+
+const (
+	ZombieStage_ZOMBIE_STAGE_UNSPECIFIED ZombieStage = 0
+	// Something asked for it after it was disabled: enable it again.
+	ZombieStage_ZOMBIE_STAGE_WANTED ZombieStage = 1
+	// Nothing asked for it during its watch: an admin may delete it.
+	ZombieStage_ZOMBIE_STAGE_DELETABLE ZombieStage = 2
+	// Still enabled: ask its owner, then disable it.
+	ZombieStage_ZOMBIE_STAGE_IDLE ZombieStage = 3
+	// Disabled, and watched until `watch_end_time`.
+	ZombieStage_ZOMBIE_STAGE_WATCHED ZombieStage = 4
+)
+
+// Enum value maps for ZombieStage.
+var (
+	ZombieStage_name = map[int32]string{
+		0: "ZOMBIE_STAGE_UNSPECIFIED",
+		1: "ZOMBIE_STAGE_WANTED",
+		2: "ZOMBIE_STAGE_DELETABLE",
+		3: "ZOMBIE_STAGE_IDLE",
+		4: "ZOMBIE_STAGE_WATCHED",
+	}
+	ZombieStage_value = map[string]int32{
+		"ZOMBIE_STAGE_UNSPECIFIED": 0,
+		"ZOMBIE_STAGE_WANTED":      1,
+		"ZOMBIE_STAGE_DELETABLE":   2,
+		"ZOMBIE_STAGE_IDLE":        3,
+		"ZOMBIE_STAGE_WATCHED":     4,
+	}
+)
+
+func (x ZombieStage) Enum() *ZombieStage {
+	p := new(ZombieStage)
+	*p = x
+	return p
+}
+
+func (x ZombieStage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ZombieStage) Descriptor() protoreflect.EnumDescriptor {
+	return file_agent_reach_v1_report_service_proto_enumTypes[3].Descriptor()
+}
+
+func (ZombieStage) Type() protoreflect.EnumType {
+	return &file_agent_reach_v1_report_service_proto_enumTypes[3]
+}
+
+func (x ZombieStage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ZombieStage.Descriptor instead.
+func (ZombieStage) EnumDescriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{3}
+}
+
+// `tool`, `domain` and `owner` narrow the whole report to the tools that match now. A dispatch then counts if one of
+// them was its first offer.
 type ReportRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unset: 7 days.
+	// Up to the server's retention, by default 35 days. Its start is rounded down: to a minute within 3 hours, to an
+	// hour within 8 days, and otherwise to a UTC day. Unset: 7 days.
 	Window *durationpb.Duration `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
-	// Unset: all.
+	// NOT_FOUND if there is none. Unset: all.
 	Tool string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
 	// Unset: all.
 	Domain string `protobuf:"bytes,3,opt,name=domain,proto3" json:"domain,omitempty"`
 	// Unset: all.
-	Owner         string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	// List only tools with this verdict. The other figures stay as they are. Unset: any.
+	Verdict Verdict `protobuf:"varint,5,opt,name=verdict,proto3,enum=agent_reach.v1.Verdict" json:"verdict,omitempty"`
+	// Unset: most calls first.
+	Order ToolOrder `protobuf:"varint,6,opt,name=order,proto3,enum=agent_reach.v1.ToolOrder" json:"order,omitempty"`
+	// Tools on a page: 1 to 1,000. Unset: 100.
+	PageSize uint32 `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// From the previous response. Traffic between two pages can move a tool across them, except in order of name.
+	// Unset: the first page.
+	PageToken string `protobuf:"bytes,8,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Most groups in `missing`: 0 to 100. Unset: 10.
+	MissingGroups *uint32 `protobuf:"varint,9,opt,name=missing_groups,json=missingGroups,proto3,oneof" json:"missing_groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -94,18 +378,85 @@ func (x *ReportRequest) GetOwner() string {
 	return ""
 }
 
+func (x *ReportRequest) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *ReportRequest) GetOrder() ToolOrder {
+	if x != nil {
+		return x.Order
+	}
+	return ToolOrder_TOOL_ORDER_UNSPECIFIED
+}
+
+func (x *ReportRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ReportRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ReportRequest) GetMissingGroups() uint32 {
+	if x != nil && x.MissingGroups != nil {
+		return *x.MissingGroups
+	}
+	return 0
+}
+
+// Every call that is not a replay is exactly one of: succeeded, failed, rejected, held. Probes are not calls.
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Calls that succeeded, out of those sent to a tool: 0 to 1.
+	// Succeeded, out of succeeded and failed: 0 to 1. 0 if there were none.
 	SuccessRate float64 `protobuf:"fixed64,1,opt,name=success_rate,json=successRate,proto3" json:"success_rate,omitempty"`
 	// Mean time that Dispatch took.
 	MeanDecision *durationpb.Duration `protobuf:"bytes,2,opt,name=mean_decision,json=meanDecision,proto3" json:"mean_decision,omitempty"`
 	// Enabled tools that were called successfully, out of all enabled tools: 0 to 1.
 	Coverage float64 `protobuf:"fixed64,3,opt,name=coverage,proto3" json:"coverage,omitempty"`
-	// Calls refused before they were sent.
+	// Calls that were refused: INVALID_ARGUMENTS, NOT_FOUND, DENIED and RATE_LIMITED.
 	Rejections uint64 `protobuf:"varint,4,opt,name=rejections,proto3" json:"rejections,omitempty"`
-	// One per tool.
-	Tools         []*ToolReport `protobuf:"bytes,5,rep,name=tools,proto3" json:"tools,omitempty"`
+	// One page.
+	Tools []*ToolReport `protobuf:"bytes,5,rep,name=tools,proto3" json:"tools,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,6,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Tools on all pages.
+	TotalTools uint32 `protobuf:"varint,7,opt,name=total_tools,json=totalTools,proto3" json:"total_tools,omitempty"`
+	// The window's start, as rounded.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Its end.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Coverage's denominator.
+	EnabledTools uint32 `protobuf:"varint,10,opt,name=enabled_tools,json=enabledTools,proto3" json:"enabled_tools,omitempty"`
+	// Coverage's numerator.
+	ReachedTools uint32 `protobuf:"varint,11,opt,name=reached_tools,json=reachedTools,proto3" json:"reached_tools,omitempty"`
+	// Dispatches in all.
+	Dispatches *DispatchFigures `protobuf:"bytes,12,opt,name=dispatches,proto3" json:"dispatches,omitempty"`
+	// Calls in all. With no filter, that includes calls to deleted tools and to names that never existed.
+	Calls *CallFigures `protobuf:"bytes,13,opt,name=calls,proto3" json:"calls,omitempty"`
+	// How many tools have each verdict, the commonest first.
+	Verdicts []*VerdictCount `protobuf:"bytes,14,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	// The 50 domains with most calls.
+	Domains []*GroupReport `protobuf:"bytes,15,rep,name=domains,proto3" json:"domains,omitempty"`
+	// The 50 owners with most calls.
+	Owners []*GroupReport `protobuf:"bytes,16,rep,name=owners,proto3" json:"owners,omitempty"`
+	// The window in steps, oldest first, with no gaps. The points add up to the totals.
+	Series []*Point `protobuf:"bytes,17,rep,name=series,proto3" json:"series,omitempty"`
+	// A minute, an hour or a day. It is coarser when a filter matches many tools.
+	Step *durationpb.Duration `protobuf:"bytes,18,opt,name=step,proto3" json:"step,omitempty"`
+	// Requests that nothing fitted, grouped by meaning, the largest group first. They belong to no domain, so this is
+	// empty under a filter or a role limited to domains.
+	Missing []*MissingTool `protobuf:"bytes,19,rep,name=missing,proto3" json:"missing,omitempty"`
+	// Quotas in their current period, the fullest first. Empty under a role limited to domains.
+	Quotas        []*QuotaUse `protobuf:"bytes,20,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,18 +526,560 @@ func (x *ReportResponse) GetTools() []*ToolReport {
 	return nil
 }
 
-// One tool's figures.
-type ToolReport struct {
+func (x *ReportResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ReportResponse) GetTotalTools() uint32 {
+	if x != nil {
+		return x.TotalTools
+	}
+	return 0
+}
+
+func (x *ReportResponse) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetEnabledTools() uint32 {
+	if x != nil {
+		return x.EnabledTools
+	}
+	return 0
+}
+
+func (x *ReportResponse) GetReachedTools() uint32 {
+	if x != nil {
+		return x.ReachedTools
+	}
+	return 0
+}
+
+func (x *ReportResponse) GetDispatches() *DispatchFigures {
+	if x != nil {
+		return x.Dispatches
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetCalls() *CallFigures {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetVerdicts() []*VerdictCount {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetDomains() []*GroupReport {
+	if x != nil {
+		return x.Domains
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetOwners() []*GroupReport {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetSeries() []*Point {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetStep() *durationpb.Duration {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetMissing() []*MissingTool {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *ReportResponse) GetQuotas() []*QuotaUse {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
+// Figures of dispatches.
+type DispatchFigures struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The tool.
-	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How many.
+	Count uint64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// Those that found no tool, or only the human queue.
+	NoFit uint64 `protobuf:"varint,2,opt,name=no_fit,json=noFit,proto3" json:"no_fit,omitempty"`
+	// Mean time in recall.
+	MeanRecall *durationpb.Duration `protobuf:"bytes,3,opt,name=mean_recall,json=meanRecall,proto3" json:"mean_recall,omitempty"`
+	// Those that asked a model.
+	ModelCount uint64 `protobuf:"varint,4,opt,name=model_count,json=modelCount,proto3" json:"model_count,omitempty"`
+	// Mean time waiting for the model, in those.
+	MeanModel *durationpb.Duration `protobuf:"bytes,5,opt,name=mean_model,json=meanModel,proto3" json:"mean_model,omitempty"`
+	// Bytes of definitions that stayed out of prompts, against sending every tool that the caller may use.
+	PromptBytesSaved uint64 `protobuf:"varint,6,opt,name=prompt_bytes_saved,json=promptBytesSaved,proto3" json:"prompt_bytes_saved,omitempty"`
+	// The same as a share: 0 to 1.
+	PromptSaving  float64 `protobuf:"fixed64,7,opt,name=prompt_saving,json=promptSaving,proto3" json:"prompt_saving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *DispatchFigures) Reset() {
+	*x = DispatchFigures{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DispatchFigures) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DispatchFigures) ProtoMessage() {}
+
+func (x *DispatchFigures) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DispatchFigures.ProtoReflect.Descriptor instead.
+func (*DispatchFigures) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DispatchFigures) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *DispatchFigures) GetNoFit() uint64 {
+	if x != nil {
+		return x.NoFit
+	}
+	return 0
+}
+
+func (x *DispatchFigures) GetMeanRecall() *durationpb.Duration {
+	if x != nil {
+		return x.MeanRecall
+	}
+	return nil
+}
+
+func (x *DispatchFigures) GetModelCount() uint64 {
+	if x != nil {
+		return x.ModelCount
+	}
+	return 0
+}
+
+func (x *DispatchFigures) GetMeanModel() *durationpb.Duration {
+	if x != nil {
+		return x.MeanModel
+	}
+	return nil
+}
+
+func (x *DispatchFigures) GetPromptBytesSaved() uint64 {
+	if x != nil {
+		return x.PromptBytesSaved
+	}
+	return 0
+}
+
+func (x *DispatchFigures) GetPromptSaving() float64 {
+	if x != nil {
+		return x.PromptSaving
+	}
+	return 0
+}
+
+// Figures of calls.
+type CallFigures struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Succeeded, failed, rejected and held.
+	Count uint64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// OK. An unknown outcome moves here, or stays failed, when it is resolved.
+	Succeeded uint64 `protobuf:"varint,2,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	// TOOL_ERROR, UNAVAILABLE, TIMEOUT and OUTCOME_UNKNOWN.
+	Failed uint64 `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	// As ReportResponse.rejections.
+	Rejected uint64 `protobuf:"varint,4,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	// NEEDS_CONFIRMATION.
+	Held uint64 `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
+	// Answers with an earlier call's outcome. They count nowhere else.
+	Replayed uint64 `protobuf:"varint,6,opt,name=replayed,proto3" json:"replayed,omitempty"`
+	// As ReportResponse.success_rate.
+	SuccessRate float64 `protobuf:"fixed64,7,opt,name=success_rate,json=successRate,proto3" json:"success_rate,omitempty"`
+	// The rejected calls, the commonest cause first.
+	Rejections []*ReasonCount `protobuf:"bytes,8,rep,name=rejections,proto3" json:"rejections,omitempty"`
+	// The failed calls, likewise.
+	Failures []*ReasonCount `protobuf:"bytes,9,rep,name=failures,proto3" json:"failures,omitempty"`
+	// From arrival to reply, of calls that were sent to a tool. Unset if there were none.
+	Latency *Latency `protobuf:"bytes,10,opt,name=latency,proto3" json:"latency,omitempty"`
+	// INVALID_ARGUMENTS.
+	Invalid uint64 `protobuf:"varint,11,opt,name=invalid,proto3" json:"invalid,omitempty"`
+	// Invalid calls that the same caller, user and session followed with a valid call of that tool within 10 minutes.
+	MadeRight uint64 `protobuf:"varint,12,opt,name=made_right,json=madeRight,proto3" json:"made_right,omitempty"`
+	// `made_right` out of `invalid`: 0 to 1.
+	RepairRate float64 `protobuf:"fixed64,13,opt,name=repair_rate,json=repairRate,proto3" json:"repair_rate,omitempty"`
+	// Calls whose arguments the server repaired by itself. They are valid.
+	Repaired uint64 `protobuf:"varint,14,opt,name=repaired,proto3" json:"repaired,omitempty"`
+	// Results that were cut to fit their budget.
+	Truncated uint64 `protobuf:"varint,15,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// What the calls took from quotas.
+	Cost          uint64 `protobuf:"varint,16,opt,name=cost,proto3" json:"cost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallFigures) Reset() {
+	*x = CallFigures{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallFigures) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallFigures) ProtoMessage() {}
+
+func (x *CallFigures) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallFigures.ProtoReflect.Descriptor instead.
+func (*CallFigures) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CallFigures) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *CallFigures) GetSucceeded() uint64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *CallFigures) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *CallFigures) GetRejected() uint64 {
+	if x != nil {
+		return x.Rejected
+	}
+	return 0
+}
+
+func (x *CallFigures) GetHeld() uint64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *CallFigures) GetReplayed() uint64 {
+	if x != nil {
+		return x.Replayed
+	}
+	return 0
+}
+
+func (x *CallFigures) GetSuccessRate() float64 {
+	if x != nil {
+		return x.SuccessRate
+	}
+	return 0
+}
+
+func (x *CallFigures) GetRejections() []*ReasonCount {
+	if x != nil {
+		return x.Rejections
+	}
+	return nil
+}
+
+func (x *CallFigures) GetFailures() []*ReasonCount {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
+func (x *CallFigures) GetLatency() *Latency {
+	if x != nil {
+		return x.Latency
+	}
+	return nil
+}
+
+func (x *CallFigures) GetInvalid() uint64 {
+	if x != nil {
+		return x.Invalid
+	}
+	return 0
+}
+
+func (x *CallFigures) GetMadeRight() uint64 {
+	if x != nil {
+		return x.MadeRight
+	}
+	return 0
+}
+
+func (x *CallFigures) GetRepairRate() float64 {
+	if x != nil {
+		return x.RepairRate
+	}
+	return 0
+}
+
+func (x *CallFigures) GetRepaired() uint64 {
+	if x != nil {
+		return x.Repaired
+	}
+	return 0
+}
+
+func (x *CallFigures) GetTruncated() uint64 {
+	if x != nil {
+		return x.Truncated
+	}
+	return 0
+}
+
+func (x *CallFigures) GetCost() uint64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+// Calls that ended one way.
+type ReasonCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How they ended.
+	Status Status `protobuf:"varint,1,opt,name=status,proto3,enum=agent_reach.v1.Status" json:"status,omitempty"`
+	// As ExecuteResponse.reason. Empty for OUTCOME_UNKNOWN.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How many.
+	Count         uint64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasonCount) Reset() {
+	*x = ReasonCount{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasonCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasonCount) ProtoMessage() {}
+
+func (x *ReasonCount) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasonCount.ProtoReflect.Descriptor instead.
+func (*ReasonCount) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReasonCount) GetStatus() Status {
+	if x != nil {
+		return x.Status
+	}
+	return Status_STATUS_UNSPECIFIED
+}
+
+func (x *ReasonCount) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ReasonCount) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Percentiles, from a histogram: each is within 10% of the true one.
+type Latency struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The median.
+	P50 *durationpb.Duration `protobuf:"bytes,1,opt,name=p50,proto3" json:"p50,omitempty"`
+	// The 95th.
+	P95 *durationpb.Duration `protobuf:"bytes,2,opt,name=p95,proto3" json:"p95,omitempty"`
+	// The 99th.
+	P99           *durationpb.Duration `protobuf:"bytes,3,opt,name=p99,proto3" json:"p99,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Latency) Reset() {
+	*x = Latency{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Latency) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Latency) ProtoMessage() {}
+
+func (x *Latency) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Latency.ProtoReflect.Descriptor instead.
+func (*Latency) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Latency) GetP50() *durationpb.Duration {
+	if x != nil {
+		return x.P50
+	}
+	return nil
+}
+
+func (x *Latency) GetP95() *durationpb.Duration {
+	if x != nil {
+		return x.P95
+	}
+	return nil
+}
+
+func (x *Latency) GetP99() *durationpb.Duration {
+	if x != nil {
+		return x.P99
+	}
+	return nil
+}
+
+// One tool's figures. `offered` to `succeeded` are its funnel.
+type ToolReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tool.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As in force.
+	Domain string `protobuf:"bytes,2,opt,name=domain,proto3" json:"domain,omitempty"`
+	// As in force.
+	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	// As it is now.
+	Health HealthState `protobuf:"varint,4,opt,name=health,proto3,enum=agent_reach.v1.HealthState" json:"health,omitempty"`
+	// Dispatches that had it among their candidates.
+	Offered uint64 `protobuf:"varint,5,opt,name=offered,proto3" json:"offered,omitempty"`
+	// Calls of it, with or without a dispatch. A held call and its confirmed repeat are one.
+	Chosen uint64 `protobuf:"varint,6,opt,name=chosen,proto3" json:"chosen,omitempty"`
+	// Those whose arguments were not refused.
+	Valid uint64 `protobuf:"varint,7,opt,name=valid,proto3" json:"valid,omitempty"`
+	// Those that passed permissions, limits and confirmation.
+	Permitted uint64 `protobuf:"varint,8,opt,name=permitted,proto3" json:"permitted,omitempty"`
+	// Those that ended OK.
+	Succeeded uint64 `protobuf:"varint,9,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	// Where it is lost.
+	Verdict Verdict `protobuf:"varint,10,opt,name=verdict,proto3,enum=agent_reach.v1.Verdict" json:"verdict,omitempty"`
+	// The verdict in plain words, with its figures.
+	Message string `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	// The next step to take. Empty for REACHED.
+	Advice string `protobuf:"bytes,12,opt,name=advice,proto3" json:"advice,omitempty"`
+	// Its calls in detail.
+	Calls *CallFigures `protobuf:"bytes,13,opt,name=calls,proto3" json:"calls,omitempty"`
+	// Unset with no feedback.
+	Value *ValueScore `protobuf:"bytes,14,opt,name=value,proto3" json:"value,omitempty"`
+	// Its last call, in the window or before. Unset if there was none.
+	LastActiveTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=last_active_time,json=lastActiveTime,proto3" json:"last_active_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
 func (x *ToolReport) Reset() {
 	*x = ToolReport{}
-	mi := &file_agent_reach_v1_report_service_proto_msgTypes[2]
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -198,7 +1091,7 @@ func (x *ToolReport) String() string {
 func (*ToolReport) ProtoMessage() {}
 
 func (x *ToolReport) ProtoReflect() protoreflect.Message {
-	mi := &file_agent_reach_v1_report_service_proto_msgTypes[2]
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -211,7 +1104,7 @@ func (x *ToolReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReport.ProtoReflect.Descriptor instead.
 func (*ToolReport) Descriptor() ([]byte, []int) {
-	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{2}
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ToolReport) GetName() string {
@@ -221,16 +1114,1340 @@ func (x *ToolReport) GetName() string {
 	return ""
 }
 
+func (x *ToolReport) GetDomain() string {
+	if x != nil {
+		return x.Domain
+	}
+	return ""
+}
+
+func (x *ToolReport) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *ToolReport) GetHealth() HealthState {
+	if x != nil {
+		return x.Health
+	}
+	return HealthState_HEALTH_STATE_UNSPECIFIED
+}
+
+func (x *ToolReport) GetOffered() uint64 {
+	if x != nil {
+		return x.Offered
+	}
+	return 0
+}
+
+func (x *ToolReport) GetChosen() uint64 {
+	if x != nil {
+		return x.Chosen
+	}
+	return 0
+}
+
+func (x *ToolReport) GetValid() uint64 {
+	if x != nil {
+		return x.Valid
+	}
+	return 0
+}
+
+func (x *ToolReport) GetPermitted() uint64 {
+	if x != nil {
+		return x.Permitted
+	}
+	return 0
+}
+
+func (x *ToolReport) GetSucceeded() uint64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *ToolReport) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *ToolReport) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *ToolReport) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+func (x *ToolReport) GetCalls() *CallFigures {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *ToolReport) GetValue() *ValueScore {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *ToolReport) GetLastActiveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastActiveTime
+	}
+	return nil
+}
+
+// What a tool is worth to users, from Feedback. A feedback counts for the tool that it names, else for the dispatch's
+// selected tool, else for its first offer.
+type ValueScore struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 to 1: the mean over samples. A sample is its outcome (resolved 1, failed 0), its satisfaction, or their mean.
+	Score float64 `protobuf:"fixed64,1,opt,name=score,proto3" json:"score,omitempty"`
+	// Feedbacks that had an outcome or a satisfaction.
+	Samples uint64 `protobuf:"varint,2,opt,name=samples,proto3" json:"samples,omitempty"`
+	// Those with the outcome RESOLVED.
+	Resolved uint64 `protobuf:"varint,3,opt,name=resolved,proto3" json:"resolved,omitempty"`
+	// Those with the outcome FAILED.
+	Failed uint64 `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Mean of the satisfactions. Unset if none was sent.
+	Satisfaction  *float64 `protobuf:"fixed64,5,opt,name=satisfaction,proto3,oneof" json:"satisfaction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValueScore) Reset() {
+	*x = ValueScore{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValueScore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValueScore) ProtoMessage() {}
+
+func (x *ValueScore) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValueScore.ProtoReflect.Descriptor instead.
+func (*ValueScore) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ValueScore) GetScore() float64 {
+	if x != nil {
+		return x.Score
+	}
+	return 0
+}
+
+func (x *ValueScore) GetSamples() uint64 {
+	if x != nil {
+		return x.Samples
+	}
+	return 0
+}
+
+func (x *ValueScore) GetResolved() uint64 {
+	if x != nil {
+		return x.Resolved
+	}
+	return 0
+}
+
+func (x *ValueScore) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *ValueScore) GetSatisfaction() float64 {
+	if x != nil && x.Satisfaction != nil {
+		return *x.Satisfaction
+	}
+	return 0
+}
+
+// Tools that share a verdict.
+type VerdictCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The verdict.
+	Verdict Verdict `protobuf:"varint,1,opt,name=verdict,proto3,enum=agent_reach.v1.Verdict" json:"verdict,omitempty"`
+	// How many.
+	Tools         uint32 `protobuf:"varint,2,opt,name=tools,proto3" json:"tools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerdictCount) Reset() {
+	*x = VerdictCount{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerdictCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerdictCount) ProtoMessage() {}
+
+func (x *VerdictCount) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerdictCount.ProtoReflect.Descriptor instead.
+func (*VerdictCount) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *VerdictCount) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *VerdictCount) GetTools() uint32 {
+	if x != nil {
+		return x.Tools
+	}
+	return 0
+}
+
+// The figures of one domain or one owner.
+type GroupReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the tools that declare none.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Coverage's denominator.
+	EnabledTools uint32 `protobuf:"varint,2,opt,name=enabled_tools,json=enabledTools,proto3" json:"enabled_tools,omitempty"`
+	// Coverage's numerator.
+	ReachedTools uint32 `protobuf:"varint,3,opt,name=reached_tools,json=reachedTools,proto3" json:"reached_tools,omitempty"`
+	// As ReportResponse.coverage.
+	Coverage float64 `protobuf:"fixed64,4,opt,name=coverage,proto3" json:"coverage,omitempty"`
+	// Its tools' calls.
+	Calls         *CallFigures `protobuf:"bytes,5,opt,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupReport) Reset() {
+	*x = GroupReport{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupReport) ProtoMessage() {}
+
+func (x *GroupReport) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupReport.ProtoReflect.Descriptor instead.
+func (*GroupReport) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GroupReport) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GroupReport) GetEnabledTools() uint32 {
+	if x != nil {
+		return x.EnabledTools
+	}
+	return 0
+}
+
+func (x *GroupReport) GetReachedTools() uint32 {
+	if x != nil {
+		return x.ReachedTools
+	}
+	return 0
+}
+
+func (x *GroupReport) GetCoverage() float64 {
+	if x != nil {
+		return x.Coverage
+	}
+	return 0
+}
+
+func (x *GroupReport) GetCalls() *CallFigures {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+// One step of a window.
+type Point struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the step began. The first point counts only from the window's start.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// As DispatchFigures.count.
+	Dispatches uint64 `protobuf:"varint,2,opt,name=dispatches,proto3" json:"dispatches,omitempty"`
+	// As DispatchFigures.no_fit.
+	NoFit uint64 `protobuf:"varint,3,opt,name=no_fit,json=noFit,proto3" json:"no_fit,omitempty"`
+	// Unset with no dispatch.
+	MeanDecision *durationpb.Duration `protobuf:"bytes,4,opt,name=mean_decision,json=meanDecision,proto3" json:"mean_decision,omitempty"`
+	// As in CallFigures.
+	Succeeded uint64 `protobuf:"varint,5,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	// As in CallFigures.
+	Failed uint64 `protobuf:"varint,6,opt,name=failed,proto3" json:"failed,omitempty"`
+	// As in CallFigures.
+	Rejected uint64 `protobuf:"varint,7,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	// As in CallFigures.
+	Held uint64 `protobuf:"varint,8,opt,name=held,proto3" json:"held,omitempty"`
+	// Unset if nothing was sent to a tool.
+	Latency       *Latency `protobuf:"bytes,9,opt,name=latency,proto3" json:"latency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Point) Reset() {
+	*x = Point{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Point) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Point) ProtoMessage() {}
+
+func (x *Point) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Point.ProtoReflect.Descriptor instead.
+func (*Point) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Point) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Point) GetDispatches() uint64 {
+	if x != nil {
+		return x.Dispatches
+	}
+	return 0
+}
+
+func (x *Point) GetNoFit() uint64 {
+	if x != nil {
+		return x.NoFit
+	}
+	return 0
+}
+
+func (x *Point) GetMeanDecision() *durationpb.Duration {
+	if x != nil {
+		return x.MeanDecision
+	}
+	return nil
+}
+
+func (x *Point) GetSucceeded() uint64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *Point) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Point) GetRejected() uint64 {
+	if x != nil {
+		return x.Rejected
+	}
+	return 0
+}
+
+func (x *Point) GetHeld() uint64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *Point) GetLatency() *Latency {
+	if x != nil {
+		return x.Latency
+	}
+	return nil
+}
+
+// Similar requests that no tool fitted.
+type MissingTool struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to five of them, redacted, the commonest first.
+	Examples []string `protobuf:"bytes,1,rep,name=examples,proto3" json:"examples,omitempty"`
+	// How many were asked. Only each period's 200 commonest texts are kept, so it can be too low.
+	Count         uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MissingTool) Reset() {
+	*x = MissingTool{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MissingTool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MissingTool) ProtoMessage() {}
+
+func (x *MissingTool) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MissingTool.ProtoReflect.Descriptor instead.
+func (*MissingTool) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *MissingTool) GetExamples() []string {
+	if x != nil {
+		return x.Examples
+	}
+	return nil
+}
+
+func (x *MissingTool) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// How much of one quota is spent.
+type QuotaUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The quota, as the policy names or describes it.
+	Quota string `protobuf:"bytes,1,opt,name=quota,proto3" json:"quota,omitempty"`
+	// Whose allowance this is: a user, a caller or a tool. Empty if all share it.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Spent in this period.
+	Used uint64 `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`
+	// The allowance.
+	Limit uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// When the next period starts.
+	ResetTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=reset_time,json=resetTime,proto3" json:"reset_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotaUse) Reset() {
+	*x = QuotaUse{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaUse) ProtoMessage() {}
+
+func (x *QuotaUse) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaUse.ProtoReflect.Descriptor instead.
+func (*QuotaUse) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *QuotaUse) GetQuota() string {
+	if x != nil {
+		return x.Quota
+	}
+	return ""
+}
+
+func (x *QuotaUse) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *QuotaUse) GetUsed() uint64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *QuotaUse) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *QuotaUse) GetResetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResetTime
+	}
+	return nil
+}
+
+type DoctorRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NOT_FOUND if there is none. Unset: all.
+	Tool string `protobuf:"bytes,1,opt,name=tool,proto3" json:"tool,omitempty"`
+	// Unset: all.
+	Domain string `protobuf:"bytes,2,opt,name=domain,proto3" json:"domain,omitempty"`
+	// Unset: all.
+	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Return the findings of this check alone, one per tool instead of one for all. Unset: every check.
+	Check string `protobuf:"bytes,4,opt,name=check,proto3" json:"check,omitempty"`
+	// Most findings of a check, tools named in a finding, suggestions of a kind, and zombies: 1 to 1,000. Unset: 5.
+	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DoctorRequest) Reset() {
+	*x = DoctorRequest{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DoctorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DoctorRequest) ProtoMessage() {}
+
+func (x *DoctorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DoctorRequest.ProtoReflect.Descriptor instead.
+func (*DoctorRequest) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DoctorRequest) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *DoctorRequest) GetDomain() string {
+	if x != nil {
+		return x.Domain
+	}
+	return ""
+}
+
+func (x *DoctorRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *DoctorRequest) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+func (x *DoctorRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type DoctorResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The gravest first. Among equals, what touches most traffic comes first.
+	Findings []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	// Every check that found something, with all that it found, in the same order.
+	Checks []*CheckCount `protobuf:"bytes,2,rep,name=checks,proto3" json:"checks,omitempty"`
+	// What the traffic supports, the best supported of each kind first.
+	Suggestions []*Suggestion `protobuf:"bytes,3,rep,name=suggestions,proto3" json:"suggestions,omitempty"`
+	// Those that wait for a decision come first.
+	Zombies []*Zombie `protobuf:"bytes,4,rep,name=zombies,proto3" json:"zombies,omitempty"`
+	// Zombies in all.
+	TotalZombies uint32 `protobuf:"varint,5,opt,name=total_zombies,json=totalZombies,proto3" json:"total_zombies,omitempty"`
+	// Tools examined.
+	Tools uint32 `protobuf:"varint,6,opt,name=tools,proto3" json:"tools,omitempty"`
+	// Recent requests whose right tool is known, from feedback or a successful call. Mining rests on them.
+	Samples       uint32 `protobuf:"varint,7,opt,name=samples,proto3" json:"samples,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DoctorResponse) Reset() {
+	*x = DoctorResponse{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DoctorResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DoctorResponse) ProtoMessage() {}
+
+func (x *DoctorResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DoctorResponse.ProtoReflect.Descriptor instead.
+func (*DoctorResponse) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DoctorResponse) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *DoctorResponse) GetChecks() []*CheckCount {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *DoctorResponse) GetSuggestions() []*Suggestion {
+	if x != nil {
+		return x.Suggestions
+	}
+	return nil
+}
+
+func (x *DoctorResponse) GetZombies() []*Zombie {
+	if x != nil {
+		return x.Zombies
+	}
+	return nil
+}
+
+func (x *DoctorResponse) GetTotalZombies() uint32 {
+	if x != nil {
+		return x.TotalZombies
+	}
+	return 0
+}
+
+func (x *DoctorResponse) GetTools() uint32 {
+	if x != nil {
+		return x.Tools
+	}
+	return 0
+}
+
+func (x *DoctorResponse) GetSamples() uint32 {
+	if x != nil {
+		return x.Samples
+	}
+	return 0
+}
+
+// How much one check found.
+type CheckCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As Finding.check.
+	Check string `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	// The gravest that it found.
+	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=agent_reach.v1.Severity" json:"severity,omitempty"`
+	// Tools, or groups of tools.
+	Count         uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckCount) Reset() {
+	*x = CheckCount{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckCount) ProtoMessage() {}
+
+func (x *CheckCount) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckCount.ProtoReflect.Descriptor instead.
+func (*CheckCount) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CheckCount) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+func (x *CheckCount) GetSeverity() Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Severity_SEVERITY_UNSPECIFIED
+}
+
+func (x *CheckCount) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// A change that the traffic supports.
+type Suggestion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For AcceptSuggestions. The same change always has the same id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What it changes.
+	Kind SuggestionKind `protobuf:"varint,2,opt,name=kind,proto3,enum=agent_reach.v1.SuggestionKind" json:"kind,omitempty"`
+	// Empty for TOP_K and MIN_SCORE.
+	Tool string `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
+	// The keyword or the alias.
+	Phrase string `protobuf:"bytes,4,opt,name=phrase,proto3" json:"phrase,omitempty"`
+	// The new `top_k`, `min_score`, or timeout in milliseconds.
+	Value float64 `protobuf:"fixed64,5,opt,name=value,proto3" json:"value,omitempty"`
+	// The requests or calls that it rests on.
+	Support uint32 `protobuf:"varint,6,opt,name=support,proto3" json:"support,omitempty"`
+	// 0 to 1. For a phrase: of the requests that contain it, those that needed this tool. For a value: the requests or
+	// calls that it would have served.
+	Precision float64 `protobuf:"fixed64,7,opt,name=precision,proto3" json:"precision,omitempty"`
+	// The change and its reason, in one sentence.
+	Message       string `protobuf:"bytes,8,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Suggestion) Reset() {
+	*x = Suggestion{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Suggestion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Suggestion) ProtoMessage() {}
+
+func (x *Suggestion) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Suggestion.ProtoReflect.Descriptor instead.
+func (*Suggestion) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Suggestion) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Suggestion) GetKind() SuggestionKind {
+	if x != nil {
+		return x.Kind
+	}
+	return SuggestionKind_SUGGESTION_KIND_UNSPECIFIED
+}
+
+func (x *Suggestion) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Suggestion) GetPhrase() string {
+	if x != nil {
+		return x.Phrase
+	}
+	return ""
+}
+
+func (x *Suggestion) GetValue() float64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *Suggestion) GetSupport() uint32 {
+	if x != nil {
+		return x.Support
+	}
+	return 0
+}
+
+func (x *Suggestion) GetPrecision() float64 {
+	if x != nil {
+		return x.Precision
+	}
+	return 0
+}
+
+func (x *Suggestion) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// A tool that nothing has called for a long time, by default 30 days.
+type Zombie struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tool.
+	Tool string `protobuf:"bytes,1,opt,name=tool,proto3" json:"tool,omitempty"`
+	// Whom to ask.
+	Owner string `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The principal that registered it, or "upstream:<name>".
+	Service string `protobuf:"bytes,3,opt,name=service,proto3" json:"service,omitempty"`
+	// What comes next.
+	Stage ZombieStage `protobuf:"varint,4,opt,name=stage,proto3,enum=agent_reach.v1.ZombieStage" json:"stage,omitempty"`
+	// Unset if it was never called.
+	LastActiveTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_active_time,json=lastActiveTime,proto3" json:"last_active_time,omitempty"`
+	// Unset while it is enabled.
+	WatchEndTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=watch_end_time,json=watchEndTime,proto3" json:"watch_end_time,omitempty"`
+	// When a dispatch or a call last asked for it. Set only for WANTED.
+	WantedTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=wanted_time,json=wantedTime,proto3" json:"wanted_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Zombie) Reset() {
+	*x = Zombie{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Zombie) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Zombie) ProtoMessage() {}
+
+func (x *Zombie) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Zombie.ProtoReflect.Descriptor instead.
+func (*Zombie) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Zombie) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Zombie) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Zombie) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *Zombie) GetStage() ZombieStage {
+	if x != nil {
+		return x.Stage
+	}
+	return ZombieStage_ZOMBIE_STAGE_UNSPECIFIED
+}
+
+func (x *Zombie) GetLastActiveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastActiveTime
+	}
+	return nil
+}
+
+func (x *Zombie) GetWatchEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WatchEndTime
+	}
+	return nil
+}
+
+func (x *Zombie) GetWantedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WantedTime
+	}
+	return nil
+}
+
+type AcceptSuggestionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required. From Doctor, at most 1,000.
+	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptSuggestionsRequest) Reset() {
+	*x = AcceptSuggestionsRequest{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptSuggestionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptSuggestionsRequest) ProtoMessage() {}
+
+func (x *AcceptSuggestionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptSuggestionsRequest.ProtoReflect.Descriptor instead.
+func (*AcceptSuggestionsRequest) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *AcceptSuggestionsRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type AcceptSuggestionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What is now in force.
+	Accepted      []*Suggestion `protobuf:"bytes,1,rep,name=accepted,proto3" json:"accepted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptSuggestionsResponse) Reset() {
+	*x = AcceptSuggestionsResponse{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptSuggestionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptSuggestionsResponse) ProtoMessage() {}
+
+func (x *AcceptSuggestionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptSuggestionsResponse.ProtoReflect.Descriptor instead.
+func (*AcceptSuggestionsResponse) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *AcceptSuggestionsResponse) GetAccepted() []*Suggestion {
+	if x != nil {
+		return x.Accepted
+	}
+	return nil
+}
+
+// Set `tools` or `all`.
+type DisableZombiesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These zombies.
+	Tools []string `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
+	// Every IDLE zombie that the caller may operate.
+	All           bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisableZombiesRequest) Reset() {
+	*x = DisableZombiesRequest{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisableZombiesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisableZombiesRequest) ProtoMessage() {}
+
+func (x *DisableZombiesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisableZombiesRequest.ProtoReflect.Descriptor instead.
+func (*DisableZombiesRequest) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *DisableZombiesRequest) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *DisableZombiesRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+type DisableZombiesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What this call disabled.
+	Tools         []string `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisableZombiesResponse) Reset() {
+	*x = DisableZombiesResponse{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisableZombiesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisableZombiesResponse) ProtoMessage() {}
+
+func (x *DisableZombiesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisableZombiesResponse.ProtoReflect.Descriptor instead.
+func (*DisableZombiesResponse) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *DisableZombiesResponse) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+// Set `tools` or `all`.
+type DeleteZombiesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These zombies.
+	Tools []string `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
+	// Every DELETABLE zombie.
+	All           bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteZombiesRequest) Reset() {
+	*x = DeleteZombiesRequest{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteZombiesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteZombiesRequest) ProtoMessage() {}
+
+func (x *DeleteZombiesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteZombiesRequest.ProtoReflect.Descriptor instead.
+func (*DeleteZombiesRequest) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *DeleteZombiesRequest) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *DeleteZombiesRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+type DeleteZombiesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What this call deleted.
+	Tools         []string `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteZombiesResponse) Reset() {
+	*x = DeleteZombiesResponse{}
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteZombiesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteZombiesResponse) ProtoMessage() {}
+
+func (x *DeleteZombiesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agent_reach_v1_report_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteZombiesResponse.ProtoReflect.Descriptor instead.
+func (*DeleteZombiesResponse) Descriptor() ([]byte, []int) {
+	return file_agent_reach_v1_report_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DeleteZombiesResponse) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
 var File_agent_reach_v1_report_service_proto protoreflect.FileDescriptor
 
 const file_agent_reach_v1_report_service_proto_rawDesc = "" +
 	"\n" +
-	"#agent_reach/v1/report_service.proto\x12\x0eagent_reach.v1\x1a\x1egoogle/protobuf/duration.proto\"\x84\x01\n" +
+	"#agent_reach/v1/report_service.proto\x12\x0eagent_reach.v1\x1a\x19agent_reach/v1/call.proto\x1a\x1cagent_reach/v1/finding.proto\x1a\x19agent_reach/v1/tool.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x02\n" +
 	"\rReportRequest\x121\n" +
 	"\x06window\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06domain\x18\x03 \x01(\tR\x06domain\x12\x14\n" +
-	"\x05owner\x18\x04 \x01(\tR\x05owner\"\xe1\x01\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\x121\n" +
+	"\averdict\x18\x05 \x01(\x0e2\x17.agent_reach.v1.VerdictR\averdict\x12/\n" +
+	"\x05order\x18\x06 \x01(\x0e2\x19.agent_reach.v1.ToolOrderR\x05order\x12\x1b\n" +
+	"\tpage_size\x18\a \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\b \x01(\tR\tpageToken\x12*\n" +
+	"\x0emissing_groups\x18\t \x01(\rH\x00R\rmissingGroups\x88\x01\x01B\x11\n" +
+	"\x0f_missing_groups\"\xc7\a\n" +
 	"\x0eReportResponse\x12!\n" +
 	"\fsuccess_rate\x18\x01 \x01(\x01R\vsuccessRate\x12>\n" +
 	"\rmean_decision\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\fmeanDecision\x12\x1a\n" +
@@ -238,12 +2455,215 @@ const file_agent_reach_v1_report_service_proto_rawDesc = "" +
 	"\n" +
 	"rejections\x18\x04 \x01(\x04R\n" +
 	"rejections\x120\n" +
-	"\x05tools\x18\x05 \x03(\v2\x1a.agent_reach.v1.ToolReportR\x05tools\" \n" +
+	"\x05tools\x18\x05 \x03(\v2\x1a.agent_reach.v1.ToolReportR\x05tools\x12&\n" +
+	"\x0fnext_page_token\x18\x06 \x01(\tR\rnextPageToken\x12\x1f\n" +
+	"\vtotal_tools\x18\a \x01(\rR\n" +
+	"totalTools\x129\n" +
+	"\n" +
+	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12#\n" +
+	"\renabled_tools\x18\n" +
+	" \x01(\rR\fenabledTools\x12#\n" +
+	"\rreached_tools\x18\v \x01(\rR\freachedTools\x12?\n" +
+	"\n" +
+	"dispatches\x18\f \x01(\v2\x1f.agent_reach.v1.DispatchFiguresR\n" +
+	"dispatches\x121\n" +
+	"\x05calls\x18\r \x01(\v2\x1b.agent_reach.v1.CallFiguresR\x05calls\x128\n" +
+	"\bverdicts\x18\x0e \x03(\v2\x1c.agent_reach.v1.VerdictCountR\bverdicts\x125\n" +
+	"\adomains\x18\x0f \x03(\v2\x1b.agent_reach.v1.GroupReportR\adomains\x123\n" +
+	"\x06owners\x18\x10 \x03(\v2\x1b.agent_reach.v1.GroupReportR\x06owners\x12-\n" +
+	"\x06series\x18\x11 \x03(\v2\x15.agent_reach.v1.PointR\x06series\x12-\n" +
+	"\x04step\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\x04step\x125\n" +
+	"\amissing\x18\x13 \x03(\v2\x1b.agent_reach.v1.MissingToolR\amissing\x120\n" +
+	"\x06quotas\x18\x14 \x03(\v2\x18.agent_reach.v1.QuotaUseR\x06quotas\"\xa8\x02\n" +
+	"\x0fDispatchFigures\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x15\n" +
+	"\x06no_fit\x18\x02 \x01(\x04R\x05noFit\x12:\n" +
+	"\vmean_recall\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"meanRecall\x12\x1f\n" +
+	"\vmodel_count\x18\x04 \x01(\x04R\n" +
+	"modelCount\x128\n" +
+	"\n" +
+	"mean_model\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tmeanModel\x12,\n" +
+	"\x12prompt_bytes_saved\x18\x06 \x01(\x04R\x10promptBytesSaved\x12#\n" +
+	"\rprompt_saving\x18\a \x01(\x01R\fpromptSaving\"\x99\x04\n" +
+	"\vCallFigures\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x1c\n" +
+	"\tsucceeded\x18\x02 \x01(\x04R\tsucceeded\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\x04R\x06failed\x12\x1a\n" +
+	"\brejected\x18\x04 \x01(\x04R\brejected\x12\x12\n" +
+	"\x04held\x18\x05 \x01(\x04R\x04held\x12\x1a\n" +
+	"\breplayed\x18\x06 \x01(\x04R\breplayed\x12!\n" +
+	"\fsuccess_rate\x18\a \x01(\x01R\vsuccessRate\x12;\n" +
+	"\n" +
+	"rejections\x18\b \x03(\v2\x1b.agent_reach.v1.ReasonCountR\n" +
+	"rejections\x127\n" +
+	"\bfailures\x18\t \x03(\v2\x1b.agent_reach.v1.ReasonCountR\bfailures\x121\n" +
+	"\alatency\x18\n" +
+	" \x01(\v2\x17.agent_reach.v1.LatencyR\alatency\x12\x18\n" +
+	"\ainvalid\x18\v \x01(\x04R\ainvalid\x12\x1d\n" +
+	"\n" +
+	"made_right\x18\f \x01(\x04R\tmadeRight\x12\x1f\n" +
+	"\vrepair_rate\x18\r \x01(\x01R\n" +
+	"repairRate\x12\x1a\n" +
+	"\brepaired\x18\x0e \x01(\x04R\brepaired\x12\x1c\n" +
+	"\ttruncated\x18\x0f \x01(\x04R\ttruncated\x12\x12\n" +
+	"\x04cost\x18\x10 \x01(\x04R\x04cost\"k\n" +
+	"\vReasonCount\x12.\n" +
+	"\x06status\x18\x01 \x01(\x0e2\x16.agent_reach.v1.StatusR\x06status\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x04R\x05count\"\x90\x01\n" +
+	"\aLatency\x12+\n" +
+	"\x03p50\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03p50\x12+\n" +
+	"\x03p95\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03p95\x12+\n" +
+	"\x03p99\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03p99\"\x97\x04\n" +
 	"\n" +
 	"ToolReport\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name2X\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06domain\x18\x02 \x01(\tR\x06domain\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x123\n" +
+	"\x06health\x18\x04 \x01(\x0e2\x1b.agent_reach.v1.HealthStateR\x06health\x12\x18\n" +
+	"\aoffered\x18\x05 \x01(\x04R\aoffered\x12\x16\n" +
+	"\x06chosen\x18\x06 \x01(\x04R\x06chosen\x12\x14\n" +
+	"\x05valid\x18\a \x01(\x04R\x05valid\x12\x1c\n" +
+	"\tpermitted\x18\b \x01(\x04R\tpermitted\x12\x1c\n" +
+	"\tsucceeded\x18\t \x01(\x04R\tsucceeded\x121\n" +
+	"\averdict\x18\n" +
+	" \x01(\x0e2\x17.agent_reach.v1.VerdictR\averdict\x12\x18\n" +
+	"\amessage\x18\v \x01(\tR\amessage\x12\x16\n" +
+	"\x06advice\x18\f \x01(\tR\x06advice\x121\n" +
+	"\x05calls\x18\r \x01(\v2\x1b.agent_reach.v1.CallFiguresR\x05calls\x120\n" +
+	"\x05value\x18\x0e \x01(\v2\x1a.agent_reach.v1.ValueScoreR\x05value\x12D\n" +
+	"\x10last_active_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\x0elastActiveTime\"\xaa\x01\n" +
+	"\n" +
+	"ValueScore\x12\x14\n" +
+	"\x05score\x18\x01 \x01(\x01R\x05score\x12\x18\n" +
+	"\asamples\x18\x02 \x01(\x04R\asamples\x12\x1a\n" +
+	"\bresolved\x18\x03 \x01(\x04R\bresolved\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\x04R\x06failed\x12'\n" +
+	"\fsatisfaction\x18\x05 \x01(\x01H\x00R\fsatisfaction\x88\x01\x01B\x0f\n" +
+	"\r_satisfaction\"W\n" +
+	"\fVerdictCount\x121\n" +
+	"\averdict\x18\x01 \x01(\x0e2\x17.agent_reach.v1.VerdictR\averdict\x12\x14\n" +
+	"\x05tools\x18\x02 \x01(\rR\x05tools\"\xba\x01\n" +
+	"\vGroupReport\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
+	"\renabled_tools\x18\x02 \x01(\rR\fenabledTools\x12#\n" +
+	"\rreached_tools\x18\x03 \x01(\rR\freachedTools\x12\x1a\n" +
+	"\bcoverage\x18\x04 \x01(\x01R\bcoverage\x121\n" +
+	"\x05calls\x18\x05 \x01(\v2\x1b.agent_reach.v1.CallFiguresR\x05calls\"\xd2\x02\n" +
+	"\x05Point\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1e\n" +
+	"\n" +
+	"dispatches\x18\x02 \x01(\x04R\n" +
+	"dispatches\x12\x15\n" +
+	"\x06no_fit\x18\x03 \x01(\x04R\x05noFit\x12>\n" +
+	"\rmean_decision\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\fmeanDecision\x12\x1c\n" +
+	"\tsucceeded\x18\x05 \x01(\x04R\tsucceeded\x12\x16\n" +
+	"\x06failed\x18\x06 \x01(\x04R\x06failed\x12\x1a\n" +
+	"\brejected\x18\a \x01(\x04R\brejected\x12\x12\n" +
+	"\x04held\x18\b \x01(\x04R\x04held\x121\n" +
+	"\alatency\x18\t \x01(\v2\x17.agent_reach.v1.LatencyR\alatency\"?\n" +
+	"\vMissingTool\x12\x1a\n" +
+	"\bexamples\x18\x01 \x03(\tR\bexamples\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\"\x9f\x01\n" +
+	"\bQuotaUse\x12\x14\n" +
+	"\x05quota\x18\x01 \x01(\tR\x05quota\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
+	"\x04used\x18\x03 \x01(\x04R\x04used\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\x04R\x05limit\x129\n" +
+	"\n" +
+	"reset_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tresetTime\"}\n" +
+	"\rDoctorRequest\x12\x12\n" +
+	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x16\n" +
+	"\x06domain\x18\x02 \x01(\tR\x06domain\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05check\x18\x04 \x01(\tR\x05check\x12\x14\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\"\xbe\x02\n" +
+	"\x0eDoctorResponse\x123\n" +
+	"\bfindings\x18\x01 \x03(\v2\x17.agent_reach.v1.FindingR\bfindings\x122\n" +
+	"\x06checks\x18\x02 \x03(\v2\x1a.agent_reach.v1.CheckCountR\x06checks\x12<\n" +
+	"\vsuggestions\x18\x03 \x03(\v2\x1a.agent_reach.v1.SuggestionR\vsuggestions\x120\n" +
+	"\azombies\x18\x04 \x03(\v2\x16.agent_reach.v1.ZombieR\azombies\x12#\n" +
+	"\rtotal_zombies\x18\x05 \x01(\rR\ftotalZombies\x12\x14\n" +
+	"\x05tools\x18\x06 \x01(\rR\x05tools\x12\x18\n" +
+	"\asamples\x18\a \x01(\rR\asamples\"n\n" +
+	"\n" +
+	"CheckCount\x12\x14\n" +
+	"\x05check\x18\x01 \x01(\tR\x05check\x124\n" +
+	"\bseverity\x18\x02 \x01(\x0e2\x18.agent_reach.v1.SeverityR\bseverity\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\"\xe4\x01\n" +
+	"\n" +
+	"Suggestion\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x122\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x1e.agent_reach.v1.SuggestionKindR\x04kind\x12\x12\n" +
+	"\x04tool\x18\x03 \x01(\tR\x04tool\x12\x16\n" +
+	"\x06phrase\x18\x04 \x01(\tR\x06phrase\x12\x14\n" +
+	"\x05value\x18\x05 \x01(\x01R\x05value\x12\x18\n" +
+	"\asupport\x18\x06 \x01(\rR\asupport\x12\x1c\n" +
+	"\tprecision\x18\a \x01(\x01R\tprecision\x12\x18\n" +
+	"\amessage\x18\b \x01(\tR\amessage\"\xc4\x02\n" +
+	"\x06Zombie\x12\x12\n" +
+	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x14\n" +
+	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x18\n" +
+	"\aservice\x18\x03 \x01(\tR\aservice\x121\n" +
+	"\x05stage\x18\x04 \x01(\x0e2\x1b.agent_reach.v1.ZombieStageR\x05stage\x12D\n" +
+	"\x10last_active_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0elastActiveTime\x12@\n" +
+	"\x0ewatch_end_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\fwatchEndTime\x12;\n" +
+	"\vwanted_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"wantedTime\",\n" +
+	"\x18AcceptSuggestionsRequest\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"S\n" +
+	"\x19AcceptSuggestionsResponse\x126\n" +
+	"\baccepted\x18\x01 \x03(\v2\x1a.agent_reach.v1.SuggestionR\baccepted\"?\n" +
+	"\x15DisableZombiesRequest\x12\x14\n" +
+	"\x05tools\x18\x01 \x03(\tR\x05tools\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\".\n" +
+	"\x16DisableZombiesResponse\x12\x14\n" +
+	"\x05tools\x18\x01 \x03(\tR\x05tools\">\n" +
+	"\x14DeleteZombiesRequest\x12\x14\n" +
+	"\x05tools\x18\x01 \x03(\tR\x05tools\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\"-\n" +
+	"\x15DeleteZombiesResponse\x12\x14\n" +
+	"\x05tools\x18\x01 \x03(\tR\x05tools*\x9b\x01\n" +
+	"\tToolOrder\x12\x1a\n" +
+	"\x16TOOL_ORDER_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fTOOL_ORDER_NAME\x10\x01\x12\x13\n" +
+	"\x0fTOOL_ORDER_LOST\x10\x02\x12\x16\n" +
+	"\x12TOOL_ORDER_LATENCY\x10\x03\x12\x14\n" +
+	"\x10TOOL_ORDER_VALUE\x10\x04\x12\x1a\n" +
+	"\x16TOOL_ORDER_LAST_ACTIVE\x10\x05*\xf8\x01\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fVERDICT_REACHED\x10\x01\x12\x19\n" +
+	"\x15VERDICT_NEVER_OFFERED\x10\x02\x12\x16\n" +
+	"\x12VERDICT_NOT_CHOSEN\x10\x03\x12\x19\n" +
+	"\x15VERDICT_BAD_ARGUMENTS\x10\x04\x12\x12\n" +
+	"\x0eVERDICT_DENIED\x10\x05\x12\x10\n" +
+	"\fVERDICT_DOWN\x10\x06\x12\x17\n" +
+	"\x13VERDICT_TOOL_ERRORS\x10\a\x12\x1c\n" +
+	"\x18VERDICT_RESULT_TOO_LARGE\x10\b\x12\x14\n" +
+	"\x10VERDICT_DISABLED\x10\t*\xbd\x01\n" +
+	"\x0eSuggestionKind\x12\x1f\n" +
+	"\x1bSUGGESTION_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14SUGGESTION_KIND_RULE\x10\x01\x12\x19\n" +
+	"\x15SUGGESTION_KIND_ALIAS\x10\x02\x12\x19\n" +
+	"\x15SUGGESTION_KIND_TOP_K\x10\x03\x12\x1d\n" +
+	"\x19SUGGESTION_KIND_MIN_SCORE\x10\x04\x12\x1b\n" +
+	"\x17SUGGESTION_KIND_TIMEOUT\x10\x05*\x91\x01\n" +
+	"\vZombieStage\x12\x1c\n" +
+	"\x18ZOMBIE_STAGE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13ZOMBIE_STAGE_WANTED\x10\x01\x12\x1a\n" +
+	"\x16ZOMBIE_STAGE_DELETABLE\x10\x02\x12\x15\n" +
+	"\x11ZOMBIE_STAGE_IDLE\x10\x03\x12\x18\n" +
+	"\x14ZOMBIE_STAGE_WATCHED\x10\x042\xca\x03\n" +
 	"\rReportService\x12G\n" +
-	"\x06Report\x12\x1d.agent_reach.v1.ReportRequest\x1a\x1e.agent_reach.v1.ReportResponseB\xa0\x01\n" +
+	"\x06Report\x12\x1d.agent_reach.v1.ReportRequest\x1a\x1e.agent_reach.v1.ReportResponse\x12G\n" +
+	"\x06Doctor\x12\x1d.agent_reach.v1.DoctorRequest\x1a\x1e.agent_reach.v1.DoctorResponse\x12h\n" +
+	"\x11AcceptSuggestions\x12(.agent_reach.v1.AcceptSuggestionsRequest\x1a).agent_reach.v1.AcceptSuggestionsResponse\x12_\n" +
+	"\x0eDisableZombies\x12%.agent_reach.v1.DisableZombiesRequest\x1a&.agent_reach.v1.DisableZombiesResponse\x12\\\n" +
+	"\rDeleteZombies\x12$.agent_reach.v1.DeleteZombiesRequest\x1a%.agent_reach.v1.DeleteZombiesResponseB\xa0\x01\n" +
 	"\x12com.agent_reach.v1B\x12ReportServiceProtoP\x01Z!agent-reach.invalid/reach/reachv1\xa2\x02\x03AXX\xaa\x02\rAgentReach.V1\xca\x02\rAgentReach\\V1\xe2\x02\x19AgentReach\\V1\\GPBMetadata\xea\x02\x0eAgentReach::V1b\x06proto3"
 
 var (
@@ -258,24 +2678,107 @@ func file_agent_reach_v1_report_service_proto_rawDescGZIP() []byte {
 	return file_agent_reach_v1_report_service_proto_rawDescData
 }
 
-var file_agent_reach_v1_report_service_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_agent_reach_v1_report_service_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_agent_reach_v1_report_service_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_agent_reach_v1_report_service_proto_goTypes = []any{
-	(*ReportRequest)(nil),       // 0: agent_reach.v1.ReportRequest
-	(*ReportResponse)(nil),      // 1: agent_reach.v1.ReportResponse
-	(*ToolReport)(nil),          // 2: agent_reach.v1.ToolReport
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
+	(ToolOrder)(0),                    // 0: agent_reach.v1.ToolOrder
+	(Verdict)(0),                      // 1: agent_reach.v1.Verdict
+	(SuggestionKind)(0),               // 2: agent_reach.v1.SuggestionKind
+	(ZombieStage)(0),                  // 3: agent_reach.v1.ZombieStage
+	(*ReportRequest)(nil),             // 4: agent_reach.v1.ReportRequest
+	(*ReportResponse)(nil),            // 5: agent_reach.v1.ReportResponse
+	(*DispatchFigures)(nil),           // 6: agent_reach.v1.DispatchFigures
+	(*CallFigures)(nil),               // 7: agent_reach.v1.CallFigures
+	(*ReasonCount)(nil),               // 8: agent_reach.v1.ReasonCount
+	(*Latency)(nil),                   // 9: agent_reach.v1.Latency
+	(*ToolReport)(nil),                // 10: agent_reach.v1.ToolReport
+	(*ValueScore)(nil),                // 11: agent_reach.v1.ValueScore
+	(*VerdictCount)(nil),              // 12: agent_reach.v1.VerdictCount
+	(*GroupReport)(nil),               // 13: agent_reach.v1.GroupReport
+	(*Point)(nil),                     // 14: agent_reach.v1.Point
+	(*MissingTool)(nil),               // 15: agent_reach.v1.MissingTool
+	(*QuotaUse)(nil),                  // 16: agent_reach.v1.QuotaUse
+	(*DoctorRequest)(nil),             // 17: agent_reach.v1.DoctorRequest
+	(*DoctorResponse)(nil),            // 18: agent_reach.v1.DoctorResponse
+	(*CheckCount)(nil),                // 19: agent_reach.v1.CheckCount
+	(*Suggestion)(nil),                // 20: agent_reach.v1.Suggestion
+	(*Zombie)(nil),                    // 21: agent_reach.v1.Zombie
+	(*AcceptSuggestionsRequest)(nil),  // 22: agent_reach.v1.AcceptSuggestionsRequest
+	(*AcceptSuggestionsResponse)(nil), // 23: agent_reach.v1.AcceptSuggestionsResponse
+	(*DisableZombiesRequest)(nil),     // 24: agent_reach.v1.DisableZombiesRequest
+	(*DisableZombiesResponse)(nil),    // 25: agent_reach.v1.DisableZombiesResponse
+	(*DeleteZombiesRequest)(nil),      // 26: agent_reach.v1.DeleteZombiesRequest
+	(*DeleteZombiesResponse)(nil),     // 27: agent_reach.v1.DeleteZombiesResponse
+	(*durationpb.Duration)(nil),       // 28: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 29: google.protobuf.Timestamp
+	(Status)(0),                       // 30: agent_reach.v1.Status
+	(HealthState)(0),                  // 31: agent_reach.v1.HealthState
+	(*Finding)(nil),                   // 32: agent_reach.v1.Finding
+	(Severity)(0),                     // 33: agent_reach.v1.Severity
 }
 var file_agent_reach_v1_report_service_proto_depIdxs = []int32{
-	3, // 0: agent_reach.v1.ReportRequest.window:type_name -> google.protobuf.Duration
-	3, // 1: agent_reach.v1.ReportResponse.mean_decision:type_name -> google.protobuf.Duration
-	2, // 2: agent_reach.v1.ReportResponse.tools:type_name -> agent_reach.v1.ToolReport
-	0, // 3: agent_reach.v1.ReportService.Report:input_type -> agent_reach.v1.ReportRequest
-	1, // 4: agent_reach.v1.ReportService.Report:output_type -> agent_reach.v1.ReportResponse
-	4, // [4:5] is the sub-list for method output_type
-	3, // [3:4] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	28, // 0: agent_reach.v1.ReportRequest.window:type_name -> google.protobuf.Duration
+	1,  // 1: agent_reach.v1.ReportRequest.verdict:type_name -> agent_reach.v1.Verdict
+	0,  // 2: agent_reach.v1.ReportRequest.order:type_name -> agent_reach.v1.ToolOrder
+	28, // 3: agent_reach.v1.ReportResponse.mean_decision:type_name -> google.protobuf.Duration
+	10, // 4: agent_reach.v1.ReportResponse.tools:type_name -> agent_reach.v1.ToolReport
+	29, // 5: agent_reach.v1.ReportResponse.start_time:type_name -> google.protobuf.Timestamp
+	29, // 6: agent_reach.v1.ReportResponse.end_time:type_name -> google.protobuf.Timestamp
+	6,  // 7: agent_reach.v1.ReportResponse.dispatches:type_name -> agent_reach.v1.DispatchFigures
+	7,  // 8: agent_reach.v1.ReportResponse.calls:type_name -> agent_reach.v1.CallFigures
+	12, // 9: agent_reach.v1.ReportResponse.verdicts:type_name -> agent_reach.v1.VerdictCount
+	13, // 10: agent_reach.v1.ReportResponse.domains:type_name -> agent_reach.v1.GroupReport
+	13, // 11: agent_reach.v1.ReportResponse.owners:type_name -> agent_reach.v1.GroupReport
+	14, // 12: agent_reach.v1.ReportResponse.series:type_name -> agent_reach.v1.Point
+	28, // 13: agent_reach.v1.ReportResponse.step:type_name -> google.protobuf.Duration
+	15, // 14: agent_reach.v1.ReportResponse.missing:type_name -> agent_reach.v1.MissingTool
+	16, // 15: agent_reach.v1.ReportResponse.quotas:type_name -> agent_reach.v1.QuotaUse
+	28, // 16: agent_reach.v1.DispatchFigures.mean_recall:type_name -> google.protobuf.Duration
+	28, // 17: agent_reach.v1.DispatchFigures.mean_model:type_name -> google.protobuf.Duration
+	8,  // 18: agent_reach.v1.CallFigures.rejections:type_name -> agent_reach.v1.ReasonCount
+	8,  // 19: agent_reach.v1.CallFigures.failures:type_name -> agent_reach.v1.ReasonCount
+	9,  // 20: agent_reach.v1.CallFigures.latency:type_name -> agent_reach.v1.Latency
+	30, // 21: agent_reach.v1.ReasonCount.status:type_name -> agent_reach.v1.Status
+	28, // 22: agent_reach.v1.Latency.p50:type_name -> google.protobuf.Duration
+	28, // 23: agent_reach.v1.Latency.p95:type_name -> google.protobuf.Duration
+	28, // 24: agent_reach.v1.Latency.p99:type_name -> google.protobuf.Duration
+	31, // 25: agent_reach.v1.ToolReport.health:type_name -> agent_reach.v1.HealthState
+	1,  // 26: agent_reach.v1.ToolReport.verdict:type_name -> agent_reach.v1.Verdict
+	7,  // 27: agent_reach.v1.ToolReport.calls:type_name -> agent_reach.v1.CallFigures
+	11, // 28: agent_reach.v1.ToolReport.value:type_name -> agent_reach.v1.ValueScore
+	29, // 29: agent_reach.v1.ToolReport.last_active_time:type_name -> google.protobuf.Timestamp
+	1,  // 30: agent_reach.v1.VerdictCount.verdict:type_name -> agent_reach.v1.Verdict
+	7,  // 31: agent_reach.v1.GroupReport.calls:type_name -> agent_reach.v1.CallFigures
+	29, // 32: agent_reach.v1.Point.start_time:type_name -> google.protobuf.Timestamp
+	28, // 33: agent_reach.v1.Point.mean_decision:type_name -> google.protobuf.Duration
+	9,  // 34: agent_reach.v1.Point.latency:type_name -> agent_reach.v1.Latency
+	29, // 35: agent_reach.v1.QuotaUse.reset_time:type_name -> google.protobuf.Timestamp
+	32, // 36: agent_reach.v1.DoctorResponse.findings:type_name -> agent_reach.v1.Finding
+	19, // 37: agent_reach.v1.DoctorResponse.checks:type_name -> agent_reach.v1.CheckCount
+	20, // 38: agent_reach.v1.DoctorResponse.suggestions:type_name -> agent_reach.v1.Suggestion
+	21, // 39: agent_reach.v1.DoctorResponse.zombies:type_name -> agent_reach.v1.Zombie
+	33, // 40: agent_reach.v1.CheckCount.severity:type_name -> agent_reach.v1.Severity
+	2,  // 41: agent_reach.v1.Suggestion.kind:type_name -> agent_reach.v1.SuggestionKind
+	3,  // 42: agent_reach.v1.Zombie.stage:type_name -> agent_reach.v1.ZombieStage
+	29, // 43: agent_reach.v1.Zombie.last_active_time:type_name -> google.protobuf.Timestamp
+	29, // 44: agent_reach.v1.Zombie.watch_end_time:type_name -> google.protobuf.Timestamp
+	29, // 45: agent_reach.v1.Zombie.wanted_time:type_name -> google.protobuf.Timestamp
+	20, // 46: agent_reach.v1.AcceptSuggestionsResponse.accepted:type_name -> agent_reach.v1.Suggestion
+	4,  // 47: agent_reach.v1.ReportService.Report:input_type -> agent_reach.v1.ReportRequest
+	17, // 48: agent_reach.v1.ReportService.Doctor:input_type -> agent_reach.v1.DoctorRequest
+	22, // 49: agent_reach.v1.ReportService.AcceptSuggestions:input_type -> agent_reach.v1.AcceptSuggestionsRequest
+	24, // 50: agent_reach.v1.ReportService.DisableZombies:input_type -> agent_reach.v1.DisableZombiesRequest
+	26, // 51: agent_reach.v1.ReportService.DeleteZombies:input_type -> agent_reach.v1.DeleteZombiesRequest
+	5,  // 52: agent_reach.v1.ReportService.Report:output_type -> agent_reach.v1.ReportResponse
+	18, // 53: agent_reach.v1.ReportService.Doctor:output_type -> agent_reach.v1.DoctorResponse
+	23, // 54: agent_reach.v1.ReportService.AcceptSuggestions:output_type -> agent_reach.v1.AcceptSuggestionsResponse
+	25, // 55: agent_reach.v1.ReportService.DisableZombies:output_type -> agent_reach.v1.DisableZombiesResponse
+	27, // 56: agent_reach.v1.ReportService.DeleteZombies:output_type -> agent_reach.v1.DeleteZombiesResponse
+	52, // [52:57] is the sub-list for method output_type
+	47, // [47:52] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_agent_reach_v1_report_service_proto_init() }
@@ -283,18 +2786,24 @@ func file_agent_reach_v1_report_service_proto_init() {
 	if File_agent_reach_v1_report_service_proto != nil {
 		return
 	}
+	file_agent_reach_v1_call_proto_init()
+	file_agent_reach_v1_finding_proto_init()
+	file_agent_reach_v1_tool_proto_init()
+	file_agent_reach_v1_report_service_proto_msgTypes[0].OneofWrappers = []any{}
+	file_agent_reach_v1_report_service_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agent_reach_v1_report_service_proto_rawDesc), len(file_agent_reach_v1_report_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      4,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_agent_reach_v1_report_service_proto_goTypes,
 		DependencyIndexes: file_agent_reach_v1_report_service_proto_depIdxs,
+		EnumInfos:         file_agent_reach_v1_report_service_proto_enumTypes,
 		MessageInfos:      file_agent_reach_v1_report_service_proto_msgTypes,
 	}.Build()
 	File_agent_reach_v1_report_service_proto = out.File

@@ -19,17 +19,35 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ReportService_Report_FullMethodName = "/agent_reach.v1.ReportService/Report"
+	ReportService_Report_FullMethodName            = "/agent_reach.v1.ReportService/Report"
+	ReportService_Doctor_FullMethodName            = "/agent_reach.v1.ReportService/Doctor"
+	ReportService_AcceptSuggestions_FullMethodName = "/agent_reach.v1.ReportService/AcceptSuggestions"
+	ReportService_DisableZombies_FullMethodName    = "/agent_reach.v1.ReportService/DisableZombies"
+	ReportService_DeleteZombies_FullMethodName     = "/agent_reach.v1.ReportService/DeleteZombies"
 )
 
 // ReportServiceClient is the client API for ReportService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Which tools are reached, and why others are not.
+// Which tools are reached, why others are not, and what to change.
+//
+// A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
 type ReportServiceClient interface {
-	// Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat.
+	// Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+	// replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
+	// Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat.
+	Doctor(ctx context.Context, in *DoctorRequest, opts ...grpc.CallOption) (*DoctorResponse, error)
+	// Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+	// after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+	AcceptSuggestions(ctx context.Context, in *AcceptSuggestionsRequest, opts ...grpc.CallOption) (*AcceptSuggestionsResponse, error)
+	// Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+	// a zombie. Role: operator. Safe to repeat.
+	DisableZombies(ctx context.Context, in *DisableZombiesRequest, opts ...grpc.CallOption) (*DisableZombiesResponse, error)
+	// Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+	// tool is not DELETABLE. Role: admin.
+	DeleteZombies(ctx context.Context, in *DeleteZombiesRequest, opts ...grpc.CallOption) (*DeleteZombiesResponse, error)
 }
 
 type reportServiceClient struct {
@@ -50,14 +68,68 @@ func (c *reportServiceClient) Report(ctx context.Context, in *ReportRequest, opt
 	return out, nil
 }
 
+func (c *reportServiceClient) Doctor(ctx context.Context, in *DoctorRequest, opts ...grpc.CallOption) (*DoctorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DoctorResponse)
+	err := c.cc.Invoke(ctx, ReportService_Doctor_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *reportServiceClient) AcceptSuggestions(ctx context.Context, in *AcceptSuggestionsRequest, opts ...grpc.CallOption) (*AcceptSuggestionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptSuggestionsResponse)
+	err := c.cc.Invoke(ctx, ReportService_AcceptSuggestions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *reportServiceClient) DisableZombies(ctx context.Context, in *DisableZombiesRequest, opts ...grpc.CallOption) (*DisableZombiesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DisableZombiesResponse)
+	err := c.cc.Invoke(ctx, ReportService_DisableZombies_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *reportServiceClient) DeleteZombies(ctx context.Context, in *DeleteZombiesRequest, opts ...grpc.CallOption) (*DeleteZombiesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteZombiesResponse)
+	err := c.cc.Invoke(ctx, ReportService_DeleteZombies_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReportServiceServer is the server API for ReportService service.
 // All implementations must embed UnimplementedReportServiceServer
 // for forward compatibility.
 //
-// Which tools are reached, and why others are not.
+// Which tools are reached, why others are not, and what to change.
+//
+// A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
 type ReportServiceServer interface {
-	// Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat.
+	// Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+	// replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
+	// Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat.
+	Doctor(context.Context, *DoctorRequest) (*DoctorResponse, error)
+	// Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+	// after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+	AcceptSuggestions(context.Context, *AcceptSuggestionsRequest) (*AcceptSuggestionsResponse, error)
+	// Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+	// a zombie. Role: operator. Safe to repeat.
+	DisableZombies(context.Context, *DisableZombiesRequest) (*DisableZombiesResponse, error)
+	// Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+	// tool is not DELETABLE. Role: admin.
+	DeleteZombies(context.Context, *DeleteZombiesRequest) (*DeleteZombiesResponse, error)
 	mustEmbedUnimplementedReportServiceServer()
 }
 
@@ -70,6 +142,18 @@ type UnimplementedReportServiceServer struct{}
 
 func (UnimplementedReportServiceServer) Report(context.Context, *ReportRequest) (*ReportResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
+}
+func (UnimplementedReportServiceServer) Doctor(context.Context, *DoctorRequest) (*DoctorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Doctor not implemented")
+}
+func (UnimplementedReportServiceServer) AcceptSuggestions(context.Context, *AcceptSuggestionsRequest) (*AcceptSuggestionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptSuggestions not implemented")
+}
+func (UnimplementedReportServiceServer) DisableZombies(context.Context, *DisableZombiesRequest) (*DisableZombiesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DisableZombies not implemented")
+}
+func (UnimplementedReportServiceServer) DeleteZombies(context.Context, *DeleteZombiesRequest) (*DeleteZombiesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteZombies not implemented")
 }
 func (UnimplementedReportServiceServer) mustEmbedUnimplementedReportServiceServer() {}
 func (UnimplementedReportServiceServer) testEmbeddedByValue()                       {}
@@ -110,6 +194,78 @@ func _ReportService_Report_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ReportService_Doctor_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DoctorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReportServiceServer).Doctor(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReportService_Doctor_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReportServiceServer).Doctor(ctx, req.(*DoctorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ReportService_AcceptSuggestions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptSuggestionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReportServiceServer).AcceptSuggestions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReportService_AcceptSuggestions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReportServiceServer).AcceptSuggestions(ctx, req.(*AcceptSuggestionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ReportService_DisableZombies_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DisableZombiesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReportServiceServer).DisableZombies(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReportService_DisableZombies_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReportServiceServer).DisableZombies(ctx, req.(*DisableZombiesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ReportService_DeleteZombies_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteZombiesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReportServiceServer).DeleteZombies(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReportService_DeleteZombies_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReportServiceServer).DeleteZombies(ctx, req.(*DeleteZombiesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ReportService_ServiceDesc is the grpc.ServiceDesc for ReportService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +276,22 @@ var ReportService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Report",
 			Handler:    _ReportService_Report_Handler,
+		},
+		{
+			MethodName: "Doctor",
+			Handler:    _ReportService_Doctor_Handler,
+		},
+		{
+			MethodName: "AcceptSuggestions",
+			Handler:    _ReportService_AcceptSuggestions_Handler,
+		},
+		{
+			MethodName: "DisableZombies",
+			Handler:    _ReportService_DisableZombies_Handler,
+		},
+		{
+			MethodName: "DeleteZombies",
+			Handler:    _ReportService_DeleteZombies_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

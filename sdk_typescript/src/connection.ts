@@ -61,18 +61,32 @@ export class Connection {
     request: MessageShape<I>,
     limits: Limits,
   ): Promise<MessageShape<O>> {
-    return fromBinary(method.output, await this.#exchange(path(method), encode(method.input, request), limits));
+    const client = this.#client;
+    try {
+      return fromBinary(
+        method.output,
+        await this.#exchange(client, path(method), encode(method.input, request), limits),
+      );
+    } catch (error) {
+      if (isPassing(error) && !limits.signal?.aborted) this.#leave(client);
+      throw error;
+    }
   }
 
   /** Rejects if there is no connection to be had. Until it resolves, a request is certain not to have been sent. */
   async connect(limits: Limits): Promise<void> {
-    const isReady = () => this.#client.getChannel().getConnectivityState(false) === connectivityState.READY;
+    const client = this.#client;
+    const isReady = () => client.getChannel().getConnectivityState(false) === connectivityState.READY;
     if (isReady()) return;
     // Unlike waitForReady, an RPC fails at once and names the cause, such as a bad certificate.
     const deadline = Math.min(limits.deadline, Date.now() + CONNECT_TIMEOUT_MS);
-    await this.#exchange("/grpc.health.v1.Health/Check", Buffer.alloc(0), { ...limits, deadline }).catch((error) => {
-      if (!isReady()) throw error;
-    });
+    try {
+      await this.#exchange(client, "/grpc.health.v1.Health/Check", Buffer.alloc(0), { ...limits, deadline });
+    } catch (error) {
+      if (isReady()) return;
+      this.#leave(client);
+      throw error;
+    }
   }
 
   host(): ClientDuplexStream<HostRequest, HostResponse> {
@@ -89,19 +103,20 @@ export class Connection {
     for (const client of this.#clients) client.close();
   }
 
-  #exchange(path: string, request: Buffer, { deadline, signal, traceparent }: Limits): Promise<Buffer> {
+  #leave(failed: Client): void {
+    if (failed === this.#client) this.#turn++;
+  }
+
+  #exchange(client: Client, path: string, request: Buffer, { deadline, signal, traceparent }: Limits): Promise<Buffer> {
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(new ReachError("UNREACHABLE", "the request was aborted"));
       const same = (bytes: Buffer) => bytes;
       const cancel = () => call.cancel();
       const metadata = this.#metadata(serving.getStore(), traceparent);
-      const turn = this.#turn;
-      const call = this.#client.makeUnaryRequest(path, same, same, request, metadata, { deadline }, (error, reply) => {
+      const call = client.makeUnaryRequest(path, same, same, request, metadata, { deadline }, (error, reply) => {
         signal?.removeEventListener("abort", cancel);
-        if (!error) return resolve(reply as Buffer);
-        const failure = translate(error);
-        if (isPassing(failure) && !signal?.aborted && turn === this.#turn) this.#turn++;
-        reject(failure);
+        if (error) reject(translate(error));
+        else resolve(reply as Buffer);
       });
       signal?.addEventListener("abort", cancel);
     });

@@ -3,9 +3,17 @@ import * as z from "zod/v4/core";
 import { ToolError } from "./errors.js";
 import type { Json } from "./json.js";
 
+const MOST_ROUNDS = 8;
+
 /** The JSON Schema of a Zod schema. Anything else is taken to be JSON Schema already. */
 export function jsonSchema(schema: unknown, io: "input" | "output"): unknown {
-  if (!(schema instanceof z.$ZodType)) return schema;
+  if (!(schema instanceof z.$ZodType)) {
+    const isSchemaObject = (value: unknown) => Object(value)["~standard"] !== undefined;
+    if (isSchemaObject(schema) || Object.values(schema ?? {}).some(isSchemaObject)) {
+      throw new TypeError("a schema must be JSON Schema or from Zod 4, such as z.object({ ... })");
+    }
+    return schema;
+  }
   const { $schema: _, ...derived } = z.toJSONSchema(schema, {
     io,
     unrepresentable: "any",
@@ -22,11 +30,12 @@ export function jsonSchema(schema: unknown, io: "input" | "output"): unknown {
 
 /** Applies the schema's defaults, refinements and transforms. What it refuses is a ToolError that the model can act on. */
 export async function parseArguments<Schema extends z.$ZodType>(schema: Schema, json: Json): Promise<z.output<Schema>> {
-  for (;;) {
+  // A round converts all that Zod has seen. Another is needed only for what a pipe or a union kept from it.
+  for (let round = 0; ; round++) {
     const parsed = await z.safeParseAsync(schema, json);
     if (parsed.success) return parsed.data;
     const conversions = parsed.error.issues.flatMap((issue) => conversionsFor(issue, json, []) ?? []);
-    if (conversions.length === 0) {
+    if (conversions.length === 0 || round === MOST_ROUNDS) {
       throw new ToolError(
         `The tool did not run. Correct these arguments and call it again:\n${z.prettifyError(parsed.error)}`,
       );

@@ -46,6 +46,7 @@ export interface Tool {
 
 /** Joins a definition and its function. The type of the function's arguments follows from `parameters`. */
 export function tool<Schema = undefined>({ run, ...definition }: ToolOptions<Schema>): Tool {
+  if (typeof run !== "function") throw new TypeError(`tool "${definition.name}" has no run function`);
   const parameters = definition.parameters ?? { type: "object", properties: {}, additionalProperties: false };
   return {
     definition: definitionMessage({ ...definition, parameters }),

@@ -33,7 +33,7 @@ export type Finding = Message<"agent_reach.v1.Finding"> & {
   severity: Severity;
 
   /**
-   * The tools concerned.
+   * The tools concerned. Doctor may name only the first few, and the message then says how many there are.
    *
    * @generated from field: repeated string tools = 3;
    */

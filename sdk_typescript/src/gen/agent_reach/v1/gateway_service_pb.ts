@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file agent_reach/v1/gateway_service.proto.
  */
 export const file_agent_reach_v1_gateway_service: GenFile = /*@__PURE__*/
-  fileDesc("CiRhZ2VudF9yZWFjaC92MS9nYXRld2F5X3NlcnZpY2UucHJvdG8SDmFnZW50X3JlYWNoLnYxIpUCCg5FeGVjdXRlUmVxdWVzdBIMCgR0b29sGAEgASgJEhYKDmFyZ3VtZW50c19qc29uGAIgASgJEiIKBHVzZXIYAyABKAsyFC5hZ2VudF9yZWFjaC52MS5Vc2VyEhIKCnNlc3Npb25faWQYBCABKAkSEwoLZGlzcGF0Y2hfaWQYBSABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAYgASgJEhcKD2NvbmZpcm1hdGlvbl9pZBgHIAEoCRIVCg1tYWRlX2J5X21vZGVsGAggASgIEhgKEG1heF9yZXN1bHRfYnl0ZXMYCSABKA0SEgoKdXNlcl90b2tlbhgKIAEoCRIZChFvcGVyYXRvcl9hcHByb3ZhbBgLIAEoCCKjAwoPRXhlY3V0ZVJlc3BvbnNlEiYKBnN0YXR1cxgBIAEoDjIWLmFnZW50X3JlYWNoLnYxLlN0YXR1cxITCgtyZXN1bHRfanNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEhQKDHVzZXJfbWVzc2FnZRgEIAEoCRIPCgdjYWxsX2lkGAUgASgJEg4KBnJlYXNvbhgGIAEoCRIyCgxjb25maXJtYXRpb24YByABKAsyHC5hZ2VudF9yZWFjaC52MS5Db25maXJtYXRpb24SLgoLcmV0cnlfYWZ0ZXIYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEAoIcmVwbGF5ZWQYCSABKAgSIwoFaGludHMYCiADKAsyFC5hZ2VudF9yZWFjaC52MS5IaW50EhAKCHJlcGFpcmVkGAsgAygJEhUKDXJlc3VsdF9oYW5kbGUYDCABKAkSMQoMZWFybGllcl9jYWxsGA0gASgLMhsuYWdlbnRfcmVhY2gudjEuRWFybGllckNhbGwSFAoMY29udGVudF9qc29uGA4gASgJIiUKBEhpbnQSDAoEcGF0aBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJIlsKC0VhcmxpZXJDYWxsEg8KB2NhbGxfaWQYASABKAkSJgoGc3RhdHVzGAIgASgOMhYuYWdlbnRfcmVhY2gudjEuU3RhdHVzEhMKC3Jlc3VsdF9qc29uGAMgASgJImkKEkZldGNoUmVzdWx0UmVxdWVzdBIVCg1yZXN1bHRfaGFuZGxlGAEgASgJEiIKBHVzZXIYAiABKAsyFC5hZ2VudF9yZWFjaC52MS5Vc2VyEhgKEG1heF9yZXN1bHRfYnl0ZXMYAyABKA0iUgoTRmV0Y2hSZXN1bHRSZXNwb25zZRITCgtyZXN1bHRfanNvbhgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhUKDXJlc3VsdF9oYW5kbGUYAyABKAkytAEKDkdhdGV3YXlTZXJ2aWNlEkoKB0V4ZWN1dGUSHi5hZ2VudF9yZWFjaC52MS5FeGVjdXRlUmVxdWVzdBofLmFnZW50X3JlYWNoLnYxLkV4ZWN1dGVSZXNwb25zZRJWCgtGZXRjaFJlc3VsdBIiLmFnZW50X3JlYWNoLnYxLkZldGNoUmVzdWx0UmVxdWVzdBojLmFnZW50X3JlYWNoLnYxLkZldGNoUmVzdWx0UmVzcG9uc2ViBnByb3RvMw", [file_agent_reach_v1_call, file_agent_reach_v1_confirmation, file_agent_reach_v1_user, file_google_protobuf_duration]);
+  fileDesc("CiRhZ2VudF9yZWFjaC92MS9nYXRld2F5X3NlcnZpY2UucHJvdG8SDmFnZW50X3JlYWNoLnYxIqwCCg5FeGVjdXRlUmVxdWVzdBIMCgR0b29sGAEgASgJEhYKDmFyZ3VtZW50c19qc29uGAIgASgJEiIKBHVzZXIYAyABKAsyFC5hZ2VudF9yZWFjaC52MS5Vc2VyEhIKCnNlc3Npb25faWQYBCABKAkSEwoLZGlzcGF0Y2hfaWQYBSABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAYgASgJEhcKD2NvbmZpcm1hdGlvbl9pZBgHIAEoCRIVCg1tYWRlX2J5X21vZGVsGAggASgIEhgKEG1heF9yZXN1bHRfYnl0ZXMYCSABKA0SEgoKdXNlcl90b2tlbhgKIAEoCRIZChFvcGVyYXRvcl9hcHByb3ZhbBgLIAEoCBIVCg1yZWFkb25seV9vbmx5GAwgASgIIqMDCg9FeGVjdXRlUmVzcG9uc2USJgoGc3RhdHVzGAEgASgOMhYuYWdlbnRfcmVhY2gudjEuU3RhdHVzEhMKC3Jlc3VsdF9qc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSFAoMdXNlcl9tZXNzYWdlGAQgASgJEg8KB2NhbGxfaWQYBSABKAkSDgoGcmVhc29uGAYgASgJEjIKDGNvbmZpcm1hdGlvbhgHIAEoCzIcLmFnZW50X3JlYWNoLnYxLkNvbmZpcm1hdGlvbhIuCgtyZXRyeV9hZnRlchgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghyZXBsYXllZBgJIAEoCBIjCgVoaW50cxgKIAMoCzIULmFnZW50X3JlYWNoLnYxLkhpbnQSEAoIcmVwYWlyZWQYCyADKAkSFQoNcmVzdWx0X2hhbmRsZRgMIAEoCRIxCgxlYXJsaWVyX2NhbGwYDSABKAsyGy5hZ2VudF9yZWFjaC52MS5FYXJsaWVyQ2FsbBIUCgxjb250ZW50X2pzb24YDiABKAkiJQoESGludBIMCgRwYXRoGAEgASgJEg8KB21lc3NhZ2UYAiABKAkiWwoLRWFybGllckNhbGwSDwoHY2FsbF9pZBgBIAEoCRImCgZzdGF0dXMYAiABKA4yFi5hZ2VudF9yZWFjaC52MS5TdGF0dXMSEwoLcmVzdWx0X2pzb24YAyABKAkiaQoSRmV0Y2hSZXN1bHRSZXF1ZXN0EhUKDXJlc3VsdF9oYW5kbGUYASABKAkSIgoEdXNlchgCIAEoCzIULmFnZW50X3JlYWNoLnYxLlVzZXISGAoQbWF4X3Jlc3VsdF9ieXRlcxgDIAEoDSJSChNGZXRjaFJlc3VsdFJlc3BvbnNlEhMKC3Jlc3VsdF9qc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSFQoNcmVzdWx0X2hhbmRsZRgDIAEoCTK0AQoOR2F0ZXdheVNlcnZpY2USSgoHRXhlY3V0ZRIeLmFnZW50X3JlYWNoLnYxLkV4ZWN1dGVSZXF1ZXN0Gh8uYWdlbnRfcmVhY2gudjEuRXhlY3V0ZVJlc3BvbnNlElYKC0ZldGNoUmVzdWx0EiIuYWdlbnRfcmVhY2gudjEuRmV0Y2hSZXN1bHRSZXF1ZXN0GiMuYWdlbnRfcmVhY2gudjEuRmV0Y2hSZXN1bHRSZXNwb25zZWIGcHJvdG8z", [file_agent_reach_v1_call, file_agent_reach_v1_confirmation, file_agent_reach_v1_user, file_google_protobuf_duration]);
 
 /**
  * @generated from message agent_reach.v1.ExecuteRequest
@@ -62,7 +62,7 @@ export type ExecuteRequest = Message<"agent_reach.v1.ExecuteRequest"> & {
 
   /**
    * One per logical call, at most 256 characters; scoped to caller, user and tool. A write's first result is replayed
-   * for 24 h, and for as long as it is unknown. Unset: the call has a key of its own that cannot be repeated.
+   * for 24 h, and for as long as it is unknown. A read ignores it. Unset: a key that cannot be repeated.
    *
    * @generated from field: string idempotency_key = 6;
    */
@@ -102,6 +102,13 @@ export type ExecuteRequest = Message<"agent_reach.v1.ExecuteRequest"> & {
    * @generated from field: bool operator_approval = 11;
    */
   operatorApproval: boolean;
+
+  /**
+   * Deny the call unless the tool is READONLY.
+   *
+   * @generated from field: bool readonly_only = 12;
+   */
+  readonlyOnly: boolean;
 };
 
 /**
@@ -152,7 +159,7 @@ export type ExecuteResponse = Message<"agent_reach.v1.ExecuteResponse"> & {
 
   /**
    * A short name for the cause, finer than the status, such as "rule", "quota", "breaker_open" or "crash". New ones
-   * may appear. Empty if OK, except for "result_mismatch": a write ran, but its result does not fit its schema.
+   * may appear. Empty if OK, except for a write that ran but whose result is "too_large" or a "result_mismatch".
    *
    * @generated from field: string reason = 6;
    */

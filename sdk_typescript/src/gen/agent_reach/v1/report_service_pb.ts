@@ -2,31 +2,41 @@
 // @generated from file agent_reach/v1/report_service.proto (package agent_reach.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Duration } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Status } from "./call_pb.js";
+import { file_agent_reach_v1_call } from "./call_pb.js";
+import type { Finding, Severity } from "./finding_pb.js";
+import { file_agent_reach_v1_finding } from "./finding_pb.js";
+import type { HealthState } from "./tool_pb.js";
+import { file_agent_reach_v1_tool } from "./tool_pb.js";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file agent_reach/v1/report_service.proto.
  */
 export const file_agent_reach_v1_report_service: GenFile = /*@__PURE__*/
-  fileDesc("CiNhZ2VudF9yZWFjaC92MS9yZXBvcnRfc2VydmljZS5wcm90bxIOYWdlbnRfcmVhY2gudjEiZwoNUmVwb3J0UmVxdWVzdBIpCgZ3aW5kb3cYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEdG9vbBgCIAEoCRIOCgZkb21haW4YAyABKAkSDQoFb3duZXIYBCABKAkiqQEKDlJlcG9ydFJlc3BvbnNlEhQKDHN1Y2Nlc3NfcmF0ZRgBIAEoARIwCg1tZWFuX2RlY2lzaW9uGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhAKCGNvdmVyYWdlGAMgASgBEhIKCnJlamVjdGlvbnMYBCABKAQSKQoFdG9vbHMYBSADKAsyGi5hZ2VudF9yZWFjaC52MS5Ub29sUmVwb3J0IhoKClRvb2xSZXBvcnQSDAoEbmFtZRgBIAEoCTJYCg1SZXBvcnRTZXJ2aWNlEkcKBlJlcG9ydBIdLmFnZW50X3JlYWNoLnYxLlJlcG9ydFJlcXVlc3QaHi5hZ2VudF9yZWFjaC52MS5SZXBvcnRSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration]);
+  fileDesc("CiNhZ2VudF9yZWFjaC92MS9yZXBvcnRfc2VydmljZS5wcm90bxIOYWdlbnRfcmVhY2gudjEikgIKDVJlcG9ydFJlcXVlc3QSKQoGd2luZG93GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRvb2wYAiABKAkSDgoGZG9tYWluGAMgASgJEg0KBW93bmVyGAQgASgJEigKB3ZlcmRpY3QYBSABKA4yFy5hZ2VudF9yZWFjaC52MS5WZXJkaWN0EigKBW9yZGVyGAYgASgOMhkuYWdlbnRfcmVhY2gudjEuVG9vbE9yZGVyEhEKCXBhZ2Vfc2l6ZRgHIAEoDRISCgpwYWdlX3Rva2VuGAggASgJEhsKDm1pc3NpbmdfZ3JvdXBzGAkgASgNSACIAQFCEQoPX21pc3NpbmdfZ3JvdXBzIvcFCg5SZXBvcnRSZXNwb25zZRIUCgxzdWNjZXNzX3JhdGUYASABKAESMAoNbWVhbl9kZWNpc2lvbhgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIQCghjb3ZlcmFnZRgDIAEoARISCgpyZWplY3Rpb25zGAQgASgEEikKBXRvb2xzGAUgAygLMhouYWdlbnRfcmVhY2gudjEuVG9vbFJlcG9ydBIXCg9uZXh0X3BhZ2VfdG9rZW4YBiABKAkSEwoLdG90YWxfdG9vbHMYByABKA0SLgoKc3RhcnRfdGltZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhUKDWVuYWJsZWRfdG9vbHMYCiABKA0SFQoNcmVhY2hlZF90b29scxgLIAEoDRIzCgpkaXNwYXRjaGVzGAwgASgLMh8uYWdlbnRfcmVhY2gudjEuRGlzcGF0Y2hGaWd1cmVzEioKBWNhbGxzGA0gASgLMhsuYWdlbnRfcmVhY2gudjEuQ2FsbEZpZ3VyZXMSLgoIdmVyZGljdHMYDiADKAsyHC5hZ2VudF9yZWFjaC52MS5WZXJkaWN0Q291bnQSLAoHZG9tYWlucxgPIAMoCzIbLmFnZW50X3JlYWNoLnYxLkdyb3VwUmVwb3J0EisKBm93bmVycxgQIAMoCzIbLmFnZW50X3JlYWNoLnYxLkdyb3VwUmVwb3J0EiUKBnNlcmllcxgRIAMoCzIVLmFnZW50X3JlYWNoLnYxLlBvaW50EicKBHN0ZXAYEiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLAoHbWlzc2luZxgTIAMoCzIbLmFnZW50X3JlYWNoLnYxLk1pc3NpbmdUb29sEigKBnF1b3RhcxgUIAMoCzIYLmFnZW50X3JlYWNoLnYxLlF1b3RhVXNlItcBCg9EaXNwYXRjaEZpZ3VyZXMSDQoFY291bnQYASABKAQSDgoGbm9fZml0GAIgASgEEi4KC21lYW5fcmVjYWxsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC21vZGVsX2NvdW50GAQgASgEEi0KCm1lYW5fbW9kZWwYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGgoScHJvbXB0X2J5dGVzX3NhdmVkGAYgASgEEhUKDXByb21wdF9zYXZpbmcYByABKAEi/gIKC0NhbGxGaWd1cmVzEg0KBWNvdW50GAEgASgEEhEKCXN1Y2NlZWRlZBgCIAEoBBIOCgZmYWlsZWQYAyABKAQSEAoIcmVqZWN0ZWQYBCABKAQSDAoEaGVsZBgFIAEoBBIQCghyZXBsYXllZBgGIAEoBBIUCgxzdWNjZXNzX3JhdGUYByABKAESLwoKcmVqZWN0aW9ucxgIIAMoCzIbLmFnZW50X3JlYWNoLnYxLlJlYXNvbkNvdW50Ei0KCGZhaWx1cmVzGAkgAygLMhsuYWdlbnRfcmVhY2gudjEuUmVhc29uQ291bnQSKAoHbGF0ZW5jeRgKIAEoCzIXLmFnZW50X3JlYWNoLnYxLkxhdGVuY3kSDwoHaW52YWxpZBgLIAEoBBISCgptYWRlX3JpZ2h0GAwgASgEEhMKC3JlcGFpcl9yYXRlGA0gASgBEhAKCHJlcGFpcmVkGA4gASgEEhEKCXRydW5jYXRlZBgPIAEoBBIMCgRjb3N0GBAgASgEIlQKC1JlYXNvbkNvdW50EiYKBnN0YXR1cxgBIAEoDjIWLmFnZW50X3JlYWNoLnYxLlN0YXR1cxIOCgZyZWFzb24YAiABKAkSDQoFY291bnQYAyABKAQigQEKB0xhdGVuY3kSJgoDcDUwGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiYKA3A5NRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhImCgNwOTkYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ilAMKClRvb2xSZXBvcnQSDAoEbmFtZRgBIAEoCRIOCgZkb21haW4YAiABKAkSDQoFb3duZXIYAyABKAkSKwoGaGVhbHRoGAQgASgOMhsuYWdlbnRfcmVhY2gudjEuSGVhbHRoU3RhdGUSDwoHb2ZmZXJlZBgFIAEoBBIOCgZjaG9zZW4YBiABKAQSDQoFdmFsaWQYByABKAQSEQoJcGVybWl0dGVkGAggASgEEhEKCXN1Y2NlZWRlZBgJIAEoBBIoCgd2ZXJkaWN0GAogASgOMhcuYWdlbnRfcmVhY2gudjEuVmVyZGljdBIPCgdtZXNzYWdlGAsgASgJEg4KBmFkdmljZRgMIAEoCRIqCgVjYWxscxgNIAEoCzIbLmFnZW50X3JlYWNoLnYxLkNhbGxGaWd1cmVzEikKBXZhbHVlGA4gASgLMhouYWdlbnRfcmVhY2gudjEuVmFsdWVTY29yZRI0ChBsYXN0X2FjdGl2ZV90aW1lGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJ6CgpWYWx1ZVNjb3JlEg0KBXNjb3JlGAEgASgBEg8KB3NhbXBsZXMYAiABKAQSEAoIcmVzb2x2ZWQYAyABKAQSDgoGZmFpbGVkGAQgASgEEhkKDHNhdGlzZmFjdGlvbhgFIAEoAUgAiAEBQg8KDV9zYXRpc2ZhY3Rpb24iRwoMVmVyZGljdENvdW50EigKB3ZlcmRpY3QYASABKA4yFy5hZ2VudF9yZWFjaC52MS5WZXJkaWN0Eg0KBXRvb2xzGAIgASgNIocBCgtHcm91cFJlcG9ydBIMCgRuYW1lGAEgASgJEhUKDWVuYWJsZWRfdG9vbHMYAiABKA0SFQoNcmVhY2hlZF90b29scxgDIAEoDRIQCghjb3ZlcmFnZRgEIAEoARIqCgVjYWxscxgFIAEoCzIbLmFnZW50X3JlYWNoLnYxLkNhbGxGaWd1cmVzIvoBCgVQb2ludBIuCgpzdGFydF90aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpkaXNwYXRjaGVzGAIgASgEEg4KBm5vX2ZpdBgDIAEoBBIwCg1tZWFuX2RlY2lzaW9uGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCXN1Y2NlZWRlZBgFIAEoBBIOCgZmYWlsZWQYBiABKAQSEAoIcmVqZWN0ZWQYByABKAQSDAoEaGVsZBgIIAEoBBIoCgdsYXRlbmN5GAkgASgLMhcuYWdlbnRfcmVhY2gudjEuTGF0ZW5jeSIuCgtNaXNzaW5nVG9vbBIQCghleGFtcGxlcxgBIAMoCRINCgVjb3VudBgCIAEoBCJ3CghRdW90YVVzZRINCgVxdW90YRgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEgwKBHVzZWQYAyABKAQSDQoFbGltaXQYBCABKAQSLgoKcmVzZXRfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiWgoNRG9jdG9yUmVxdWVzdBIMCgR0b29sGAEgASgJEg4KBmRvbWFpbhgCIAEoCRINCgVvd25lchgDIAEoCRINCgVjaGVjaxgEIAEoCRINCgVsaW1pdBgFIAEoDSL4AQoORG9jdG9yUmVzcG9uc2USKQoIZmluZGluZ3MYASADKAsyFy5hZ2VudF9yZWFjaC52MS5GaW5kaW5nEioKBmNoZWNrcxgCIAMoCzIaLmFnZW50X3JlYWNoLnYxLkNoZWNrQ291bnQSLwoLc3VnZ2VzdGlvbnMYAyADKAsyGi5hZ2VudF9yZWFjaC52MS5TdWdnZXN0aW9uEicKB3pvbWJpZXMYBCADKAsyFi5hZ2VudF9yZWFjaC52MS5ab21iaWUSFQoNdG90YWxfem9tYmllcxgFIAEoDRINCgV0b29scxgGIAEoDRIPCgdzYW1wbGVzGAcgASgNIlYKCkNoZWNrQ291bnQSDQoFY2hlY2sYASABKAkSKgoIc2V2ZXJpdHkYAiABKA4yGC5hZ2VudF9yZWFjaC52MS5TZXZlcml0eRINCgVjb3VudBgDIAEoDSKoAQoKU3VnZ2VzdGlvbhIKCgJpZBgBIAEoCRIsCgRraW5kGAIgASgOMh4uYWdlbnRfcmVhY2gudjEuU3VnZ2VzdGlvbktpbmQSDAoEdG9vbBgDIAEoCRIOCgZwaHJhc2UYBCABKAkSDQoFdmFsdWUYBSABKAESDwoHc3VwcG9ydBgGIAEoDRIRCglwcmVjaXNpb24YByABKAESDwoHbWVzc2FnZRgIIAEoCSL9AQoGWm9tYmllEgwKBHRvb2wYASABKAkSDQoFb3duZXIYAiABKAkSDwoHc2VydmljZRgDIAEoCRIqCgVzdGFnZRgEIAEoDjIbLmFnZW50X3JlYWNoLnYxLlpvbWJpZVN0YWdlEjQKEGxhc3RfYWN0aXZlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjIKDndhdGNoX2VuZF90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgt3YW50ZWRfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiJwoYQWNjZXB0U3VnZ2VzdGlvbnNSZXF1ZXN0EgsKA2lkcxgBIAMoCSJJChlBY2NlcHRTdWdnZXN0aW9uc1Jlc3BvbnNlEiwKCGFjY2VwdGVkGAEgAygLMhouYWdlbnRfcmVhY2gudjEuU3VnZ2VzdGlvbiIzChVEaXNhYmxlWm9tYmllc1JlcXVlc3QSDQoFdG9vbHMYASADKAkSCwoDYWxsGAIgASgIIicKFkRpc2FibGVab21iaWVzUmVzcG9uc2USDQoFdG9vbHMYASADKAkiMgoURGVsZXRlWm9tYmllc1JlcXVlc3QSDQoFdG9vbHMYASADKAkSCwoDYWxsGAIgASgIIiYKFURlbGV0ZVpvbWJpZXNSZXNwb25zZRINCgV0b29scxgBIAMoCSqbAQoJVG9vbE9yZGVyEhoKFlRPT0xfT1JERVJfVU5TUEVDSUZJRUQQABITCg9UT09MX09SREVSX05BTUUQARITCg9UT09MX09SREVSX0xPU1QQAhIWChJUT09MX09SREVSX0xBVEVOQ1kQAxIUChBUT09MX09SREVSX1ZBTFVFEAQSGgoWVE9PTF9PUkRFUl9MQVNUX0FDVElWRRAFKvgBCgdWZXJkaWN0EhcKE1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABITCg9WRVJESUNUX1JFQUNIRUQQARIZChVWRVJESUNUX05FVkVSX09GRkVSRUQQAhIWChJWRVJESUNUX05PVF9DSE9TRU4QAxIZChVWRVJESUNUX0JBRF9BUkdVTUVOVFMQBBISCg5WRVJESUNUX0RFTklFRBAFEhAKDFZFUkRJQ1RfRE9XThAGEhcKE1ZFUkRJQ1RfVE9PTF9FUlJPUlMQBxIcChhWRVJESUNUX1JFU1VMVF9UT09fTEFSR0UQCBIUChBWRVJESUNUX0RJU0FCTEVEEAkqvQEKDlN1Z2dlc3Rpb25LaW5kEh8KG1NVR0dFU1RJT05fS0lORF9VTlNQRUNJRklFRBAAEhgKFFNVR0dFU1RJT05fS0lORF9SVUxFEAESGQoVU1VHR0VTVElPTl9LSU5EX0FMSUFTEAISGQoVU1VHR0VTVElPTl9LSU5EX1RPUF9LEAMSHQoZU1VHR0VTVElPTl9LSU5EX01JTl9TQ09SRRAEEhsKF1NVR0dFU1RJT05fS0lORF9USU1FT1VUEAUqkQEKC1pvbWJpZVN0YWdlEhwKGFpPTUJJRV9TVEFHRV9VTlNQRUNJRklFRBAAEhcKE1pPTUJJRV9TVEFHRV9XQU5URUQQARIaChZaT01CSUVfU1RBR0VfREVMRVRBQkxFEAISFQoRWk9NQklFX1NUQUdFX0lETEUQAxIYChRaT01CSUVfU1RBR0VfV0FUQ0hFRBAEMsoDCg1SZXBvcnRTZXJ2aWNlEkcKBlJlcG9ydBIdLmFnZW50X3JlYWNoLnYxLlJlcG9ydFJlcXVlc3QaHi5hZ2VudF9yZWFjaC52MS5SZXBvcnRSZXNwb25zZRJHCgZEb2N0b3ISHS5hZ2VudF9yZWFjaC52MS5Eb2N0b3JSZXF1ZXN0Gh4uYWdlbnRfcmVhY2gudjEuRG9jdG9yUmVzcG9uc2USaAoRQWNjZXB0U3VnZ2VzdGlvbnMSKC5hZ2VudF9yZWFjaC52MS5BY2NlcHRTdWdnZXN0aW9uc1JlcXVlc3QaKS5hZ2VudF9yZWFjaC52MS5BY2NlcHRTdWdnZXN0aW9uc1Jlc3BvbnNlEl8KDkRpc2FibGVab21iaWVzEiUuYWdlbnRfcmVhY2gudjEuRGlzYWJsZVpvbWJpZXNSZXF1ZXN0GiYuYWdlbnRfcmVhY2gudjEuRGlzYWJsZVpvbWJpZXNSZXNwb25zZRJcCg1EZWxldGVab21iaWVzEiQuYWdlbnRfcmVhY2gudjEuRGVsZXRlWm9tYmllc1JlcXVlc3QaJS5hZ2VudF9yZWFjaC52MS5EZWxldGVab21iaWVzUmVzcG9uc2ViBnByb3RvMw", [file_agent_reach_v1_call, file_agent_reach_v1_finding, file_agent_reach_v1_tool, file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
+ * `tool`, `domain` and `owner` narrow the whole report to the tools that match now. A dispatch then counts if one of
+ * them was its first offer.
+ *
  * @generated from message agent_reach.v1.ReportRequest
  */
 export type ReportRequest = Message<"agent_reach.v1.ReportRequest"> & {
   /**
-   * Unset: 7 days.
+   * Up to the server's retention, by default 35 days. Its start is rounded down: to a minute within 3 hours, to an
+   * hour within 8 days, and otherwise to a UTC day. Unset: 7 days.
    *
    * @generated from field: google.protobuf.Duration window = 1;
    */
   window?: Duration | undefined;
 
   /**
-   * Unset: all.
+   * NOT_FOUND if there is none. Unset: all.
    *
    * @generated from field: string tool = 2;
    */
@@ -45,6 +55,42 @@ export type ReportRequest = Message<"agent_reach.v1.ReportRequest"> & {
    * @generated from field: string owner = 4;
    */
   owner: string;
+
+  /**
+   * List only tools with this verdict. The other figures stay as they are. Unset: any.
+   *
+   * @generated from field: agent_reach.v1.Verdict verdict = 5;
+   */
+  verdict: Verdict;
+
+  /**
+   * Unset: most calls first.
+   *
+   * @generated from field: agent_reach.v1.ToolOrder order = 6;
+   */
+  order: ToolOrder;
+
+  /**
+   * Tools on a page: 1 to 1,000. Unset: 100.
+   *
+   * @generated from field: uint32 page_size = 7;
+   */
+  pageSize: number;
+
+  /**
+   * From the previous response. Traffic between two pages can move a tool across them, except in order of name.
+   * Unset: the first page.
+   *
+   * @generated from field: string page_token = 8;
+   */
+  pageToken: string;
+
+  /**
+   * Most groups in `missing`: 0 to 100. Unset: 10.
+   *
+   * @generated from field: optional uint32 missing_groups = 9;
+   */
+  missingGroups?: number | undefined;
 };
 
 /**
@@ -55,11 +101,13 @@ export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
   messageDesc(file_agent_reach_v1_report_service, 0);
 
 /**
+ * Every call that is not a replay is exactly one of: succeeded, failed, rejected, held. Probes are not calls.
+ *
  * @generated from message agent_reach.v1.ReportResponse
  */
 export type ReportResponse = Message<"agent_reach.v1.ReportResponse"> & {
   /**
-   * Calls that succeeded, out of those sent to a tool: 0 to 1.
+   * Succeeded, out of succeeded and failed: 0 to 1. 0 if there were none.
    *
    * @generated from field: double success_rate = 1;
    */
@@ -80,18 +128,124 @@ export type ReportResponse = Message<"agent_reach.v1.ReportResponse"> & {
   coverage: number;
 
   /**
-   * Calls refused before they were sent.
+   * Calls that were refused: INVALID_ARGUMENTS, NOT_FOUND, DENIED and RATE_LIMITED.
    *
    * @generated from field: uint64 rejections = 4;
    */
   rejections: bigint;
 
   /**
-   * One per tool.
+   * One page.
    *
    * @generated from field: repeated agent_reach.v1.ToolReport tools = 5;
    */
   tools: ToolReport[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 6;
+   */
+  nextPageToken: string;
+
+  /**
+   * Tools on all pages.
+   *
+   * @generated from field: uint32 total_tools = 7;
+   */
+  totalTools: number;
+
+  /**
+   * The window's start, as rounded.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 8;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * Its end.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 9;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * Coverage's denominator.
+   *
+   * @generated from field: uint32 enabled_tools = 10;
+   */
+  enabledTools: number;
+
+  /**
+   * Coverage's numerator.
+   *
+   * @generated from field: uint32 reached_tools = 11;
+   */
+  reachedTools: number;
+
+  /**
+   * Dispatches in all.
+   *
+   * @generated from field: agent_reach.v1.DispatchFigures dispatches = 12;
+   */
+  dispatches?: DispatchFigures | undefined;
+
+  /**
+   * Calls in all. With no filter, that includes calls to deleted tools and to names that never existed.
+   *
+   * @generated from field: agent_reach.v1.CallFigures calls = 13;
+   */
+  calls?: CallFigures | undefined;
+
+  /**
+   * How many tools have each verdict, the commonest first.
+   *
+   * @generated from field: repeated agent_reach.v1.VerdictCount verdicts = 14;
+   */
+  verdicts: VerdictCount[];
+
+  /**
+   * The 50 domains with most calls.
+   *
+   * @generated from field: repeated agent_reach.v1.GroupReport domains = 15;
+   */
+  domains: GroupReport[];
+
+  /**
+   * The 50 owners with most calls.
+   *
+   * @generated from field: repeated agent_reach.v1.GroupReport owners = 16;
+   */
+  owners: GroupReport[];
+
+  /**
+   * The window in steps, oldest first, with no gaps. The points add up to the totals.
+   *
+   * @generated from field: repeated agent_reach.v1.Point series = 17;
+   */
+  series: Point[];
+
+  /**
+   * A minute, an hour or a day. It is coarser when a filter matches many tools.
+   *
+   * @generated from field: google.protobuf.Duration step = 18;
+   */
+  step?: Duration | undefined;
+
+  /**
+   * Requests that nothing fitted, grouped by meaning, the largest group first. They belong to no domain, so this is
+   * empty under a filter or a role limited to domains.
+   *
+   * @generated from field: repeated agent_reach.v1.MissingTool missing = 19;
+   */
+  missing: MissingTool[];
+
+  /**
+   * Quotas in their current period, the fullest first. Empty under a role limited to domains.
+   *
+   * @generated from field: repeated agent_reach.v1.QuotaUse quotas = 20;
+   */
+  quotas: QuotaUse[];
 };
 
 /**
@@ -102,7 +256,266 @@ export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
   messageDesc(file_agent_reach_v1_report_service, 1);
 
 /**
- * One tool's figures.
+ * Figures of dispatches.
+ *
+ * @generated from message agent_reach.v1.DispatchFigures
+ */
+export type DispatchFigures = Message<"agent_reach.v1.DispatchFigures"> & {
+  /**
+   * How many.
+   *
+   * @generated from field: uint64 count = 1;
+   */
+  count: bigint;
+
+  /**
+   * Those that found no tool, or only the human queue.
+   *
+   * @generated from field: uint64 no_fit = 2;
+   */
+  noFit: bigint;
+
+  /**
+   * Mean time in recall.
+   *
+   * @generated from field: google.protobuf.Duration mean_recall = 3;
+   */
+  meanRecall?: Duration | undefined;
+
+  /**
+   * Those that asked a model.
+   *
+   * @generated from field: uint64 model_count = 4;
+   */
+  modelCount: bigint;
+
+  /**
+   * Mean time waiting for the model, in those.
+   *
+   * @generated from field: google.protobuf.Duration mean_model = 5;
+   */
+  meanModel?: Duration | undefined;
+
+  /**
+   * Bytes of definitions that stayed out of prompts, against sending every tool that the caller may use.
+   *
+   * @generated from field: uint64 prompt_bytes_saved = 6;
+   */
+  promptBytesSaved: bigint;
+
+  /**
+   * The same as a share: 0 to 1.
+   *
+   * @generated from field: double prompt_saving = 7;
+   */
+  promptSaving: number;
+};
+
+/**
+ * Describes the message agent_reach.v1.DispatchFigures.
+ * Use `create(DispatchFiguresSchema)` to create a new message.
+ */
+export const DispatchFiguresSchema: GenMessage<DispatchFigures> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 2);
+
+/**
+ * Figures of calls.
+ *
+ * @generated from message agent_reach.v1.CallFigures
+ */
+export type CallFigures = Message<"agent_reach.v1.CallFigures"> & {
+  /**
+   * Succeeded, failed, rejected and held.
+   *
+   * @generated from field: uint64 count = 1;
+   */
+  count: bigint;
+
+  /**
+   * OK. An unknown outcome moves here, or stays failed, when it is resolved.
+   *
+   * @generated from field: uint64 succeeded = 2;
+   */
+  succeeded: bigint;
+
+  /**
+   * TOOL_ERROR, UNAVAILABLE, TIMEOUT and OUTCOME_UNKNOWN.
+   *
+   * @generated from field: uint64 failed = 3;
+   */
+  failed: bigint;
+
+  /**
+   * As ReportResponse.rejections.
+   *
+   * @generated from field: uint64 rejected = 4;
+   */
+  rejected: bigint;
+
+  /**
+   * NEEDS_CONFIRMATION.
+   *
+   * @generated from field: uint64 held = 5;
+   */
+  held: bigint;
+
+  /**
+   * Answers with an earlier call's outcome. They count nowhere else.
+   *
+   * @generated from field: uint64 replayed = 6;
+   */
+  replayed: bigint;
+
+  /**
+   * As ReportResponse.success_rate.
+   *
+   * @generated from field: double success_rate = 7;
+   */
+  successRate: number;
+
+  /**
+   * The rejected calls, the commonest cause first.
+   *
+   * @generated from field: repeated agent_reach.v1.ReasonCount rejections = 8;
+   */
+  rejections: ReasonCount[];
+
+  /**
+   * The failed calls, likewise.
+   *
+   * @generated from field: repeated agent_reach.v1.ReasonCount failures = 9;
+   */
+  failures: ReasonCount[];
+
+  /**
+   * From arrival to reply, of calls that were sent to a tool. Unset if there were none.
+   *
+   * @generated from field: agent_reach.v1.Latency latency = 10;
+   */
+  latency?: Latency | undefined;
+
+  /**
+   * INVALID_ARGUMENTS.
+   *
+   * @generated from field: uint64 invalid = 11;
+   */
+  invalid: bigint;
+
+  /**
+   * Invalid calls that the same caller, user and session followed with a valid call of that tool within 10 minutes.
+   *
+   * @generated from field: uint64 made_right = 12;
+   */
+  madeRight: bigint;
+
+  /**
+   * `made_right` out of `invalid`: 0 to 1.
+   *
+   * @generated from field: double repair_rate = 13;
+   */
+  repairRate: number;
+
+  /**
+   * Calls whose arguments the server repaired by itself. They are valid.
+   *
+   * @generated from field: uint64 repaired = 14;
+   */
+  repaired: bigint;
+
+  /**
+   * Results that were cut to fit their budget.
+   *
+   * @generated from field: uint64 truncated = 15;
+   */
+  truncated: bigint;
+
+  /**
+   * What the calls took from quotas.
+   *
+   * @generated from field: uint64 cost = 16;
+   */
+  cost: bigint;
+};
+
+/**
+ * Describes the message agent_reach.v1.CallFigures.
+ * Use `create(CallFiguresSchema)` to create a new message.
+ */
+export const CallFiguresSchema: GenMessage<CallFigures> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 3);
+
+/**
+ * Calls that ended one way.
+ *
+ * @generated from message agent_reach.v1.ReasonCount
+ */
+export type ReasonCount = Message<"agent_reach.v1.ReasonCount"> & {
+  /**
+   * How they ended.
+   *
+   * @generated from field: agent_reach.v1.Status status = 1;
+   */
+  status: Status;
+
+  /**
+   * As ExecuteResponse.reason. Empty for OUTCOME_UNKNOWN.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * How many.
+   *
+   * @generated from field: uint64 count = 3;
+   */
+  count: bigint;
+};
+
+/**
+ * Describes the message agent_reach.v1.ReasonCount.
+ * Use `create(ReasonCountSchema)` to create a new message.
+ */
+export const ReasonCountSchema: GenMessage<ReasonCount> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 4);
+
+/**
+ * Percentiles, from a histogram: each is within 10% of the true one.
+ *
+ * @generated from message agent_reach.v1.Latency
+ */
+export type Latency = Message<"agent_reach.v1.Latency"> & {
+  /**
+   * The median.
+   *
+   * @generated from field: google.protobuf.Duration p50 = 1;
+   */
+  p50?: Duration | undefined;
+
+  /**
+   * The 95th.
+   *
+   * @generated from field: google.protobuf.Duration p95 = 2;
+   */
+  p95?: Duration | undefined;
+
+  /**
+   * The 99th.
+   *
+   * @generated from field: google.protobuf.Duration p99 = 3;
+   */
+  p99?: Duration | undefined;
+};
+
+/**
+ * Describes the message agent_reach.v1.Latency.
+ * Use `create(LatencySchema)` to create a new message.
+ */
+export const LatencySchema: GenMessage<Latency> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 5);
+
+/**
+ * One tool's figures. `offered` to `succeeded` are its funnel.
  *
  * @generated from message agent_reach.v1.ToolReport
  */
@@ -113,6 +526,104 @@ export type ToolReport = Message<"agent_reach.v1.ToolReport"> & {
    * @generated from field: string name = 1;
    */
   name: string;
+
+  /**
+   * As in force.
+   *
+   * @generated from field: string domain = 2;
+   */
+  domain: string;
+
+  /**
+   * As in force.
+   *
+   * @generated from field: string owner = 3;
+   */
+  owner: string;
+
+  /**
+   * As it is now.
+   *
+   * @generated from field: agent_reach.v1.HealthState health = 4;
+   */
+  health: HealthState;
+
+  /**
+   * Dispatches that had it among their candidates.
+   *
+   * @generated from field: uint64 offered = 5;
+   */
+  offered: bigint;
+
+  /**
+   * Calls of it, with or without a dispatch. A held call and its confirmed repeat are one.
+   *
+   * @generated from field: uint64 chosen = 6;
+   */
+  chosen: bigint;
+
+  /**
+   * Those whose arguments were not refused.
+   *
+   * @generated from field: uint64 valid = 7;
+   */
+  valid: bigint;
+
+  /**
+   * Those that passed permissions, limits and confirmation.
+   *
+   * @generated from field: uint64 permitted = 8;
+   */
+  permitted: bigint;
+
+  /**
+   * Those that ended OK.
+   *
+   * @generated from field: uint64 succeeded = 9;
+   */
+  succeeded: bigint;
+
+  /**
+   * Where it is lost.
+   *
+   * @generated from field: agent_reach.v1.Verdict verdict = 10;
+   */
+  verdict: Verdict;
+
+  /**
+   * The verdict in plain words, with its figures.
+   *
+   * @generated from field: string message = 11;
+   */
+  message: string;
+
+  /**
+   * The next step to take. Empty for REACHED.
+   *
+   * @generated from field: string advice = 12;
+   */
+  advice: string;
+
+  /**
+   * Its calls in detail.
+   *
+   * @generated from field: agent_reach.v1.CallFigures calls = 13;
+   */
+  calls?: CallFigures | undefined;
+
+  /**
+   * Unset with no feedback.
+   *
+   * @generated from field: agent_reach.v1.ValueScore value = 14;
+   */
+  value?: ValueScore | undefined;
+
+  /**
+   * Its last call, in the window or before. Unset if there was none.
+   *
+   * @generated from field: google.protobuf.Timestamp last_active_time = 15;
+   */
+  lastActiveTime?: Timestamp | undefined;
 };
 
 /**
@@ -120,16 +631,944 @@ export type ToolReport = Message<"agent_reach.v1.ToolReport"> & {
  * Use `create(ToolReportSchema)` to create a new message.
  */
 export const ToolReportSchema: GenMessage<ToolReport> = /*@__PURE__*/
-  messageDesc(file_agent_reach_v1_report_service, 2);
+  messageDesc(file_agent_reach_v1_report_service, 6);
 
 /**
- * Which tools are reached, and why others are not.
+ * What a tool is worth to users, from Feedback. A feedback counts for the tool that it names, else for the dispatch's
+ * selected tool, else for its first offer.
+ *
+ * @generated from message agent_reach.v1.ValueScore
+ */
+export type ValueScore = Message<"agent_reach.v1.ValueScore"> & {
+  /**
+   * 0 to 1: the mean over samples. A sample is its outcome (resolved 1, failed 0), its satisfaction, or their mean.
+   *
+   * @generated from field: double score = 1;
+   */
+  score: number;
+
+  /**
+   * Feedbacks that had an outcome or a satisfaction.
+   *
+   * @generated from field: uint64 samples = 2;
+   */
+  samples: bigint;
+
+  /**
+   * Those with the outcome RESOLVED.
+   *
+   * @generated from field: uint64 resolved = 3;
+   */
+  resolved: bigint;
+
+  /**
+   * Those with the outcome FAILED.
+   *
+   * @generated from field: uint64 failed = 4;
+   */
+  failed: bigint;
+
+  /**
+   * Mean of the satisfactions. Unset if none was sent.
+   *
+   * @generated from field: optional double satisfaction = 5;
+   */
+  satisfaction?: number | undefined;
+};
+
+/**
+ * Describes the message agent_reach.v1.ValueScore.
+ * Use `create(ValueScoreSchema)` to create a new message.
+ */
+export const ValueScoreSchema: GenMessage<ValueScore> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 7);
+
+/**
+ * Tools that share a verdict.
+ *
+ * @generated from message agent_reach.v1.VerdictCount
+ */
+export type VerdictCount = Message<"agent_reach.v1.VerdictCount"> & {
+  /**
+   * The verdict.
+   *
+   * @generated from field: agent_reach.v1.Verdict verdict = 1;
+   */
+  verdict: Verdict;
+
+  /**
+   * How many.
+   *
+   * @generated from field: uint32 tools = 2;
+   */
+  tools: number;
+};
+
+/**
+ * Describes the message agent_reach.v1.VerdictCount.
+ * Use `create(VerdictCountSchema)` to create a new message.
+ */
+export const VerdictCountSchema: GenMessage<VerdictCount> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 8);
+
+/**
+ * The figures of one domain or one owner.
+ *
+ * @generated from message agent_reach.v1.GroupReport
+ */
+export type GroupReport = Message<"agent_reach.v1.GroupReport"> & {
+  /**
+   * Empty for the tools that declare none.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Coverage's denominator.
+   *
+   * @generated from field: uint32 enabled_tools = 2;
+   */
+  enabledTools: number;
+
+  /**
+   * Coverage's numerator.
+   *
+   * @generated from field: uint32 reached_tools = 3;
+   */
+  reachedTools: number;
+
+  /**
+   * As ReportResponse.coverage.
+   *
+   * @generated from field: double coverage = 4;
+   */
+  coverage: number;
+
+  /**
+   * Its tools' calls.
+   *
+   * @generated from field: agent_reach.v1.CallFigures calls = 5;
+   */
+  calls?: CallFigures | undefined;
+};
+
+/**
+ * Describes the message agent_reach.v1.GroupReport.
+ * Use `create(GroupReportSchema)` to create a new message.
+ */
+export const GroupReportSchema: GenMessage<GroupReport> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 9);
+
+/**
+ * One step of a window.
+ *
+ * @generated from message agent_reach.v1.Point
+ */
+export type Point = Message<"agent_reach.v1.Point"> & {
+  /**
+   * When the step began. The first point counts only from the window's start.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 1;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * As DispatchFigures.count.
+   *
+   * @generated from field: uint64 dispatches = 2;
+   */
+  dispatches: bigint;
+
+  /**
+   * As DispatchFigures.no_fit.
+   *
+   * @generated from field: uint64 no_fit = 3;
+   */
+  noFit: bigint;
+
+  /**
+   * Unset with no dispatch.
+   *
+   * @generated from field: google.protobuf.Duration mean_decision = 4;
+   */
+  meanDecision?: Duration | undefined;
+
+  /**
+   * As in CallFigures.
+   *
+   * @generated from field: uint64 succeeded = 5;
+   */
+  succeeded: bigint;
+
+  /**
+   * As in CallFigures.
+   *
+   * @generated from field: uint64 failed = 6;
+   */
+  failed: bigint;
+
+  /**
+   * As in CallFigures.
+   *
+   * @generated from field: uint64 rejected = 7;
+   */
+  rejected: bigint;
+
+  /**
+   * As in CallFigures.
+   *
+   * @generated from field: uint64 held = 8;
+   */
+  held: bigint;
+
+  /**
+   * Unset if nothing was sent to a tool.
+   *
+   * @generated from field: agent_reach.v1.Latency latency = 9;
+   */
+  latency?: Latency | undefined;
+};
+
+/**
+ * Describes the message agent_reach.v1.Point.
+ * Use `create(PointSchema)` to create a new message.
+ */
+export const PointSchema: GenMessage<Point> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 10);
+
+/**
+ * Similar requests that no tool fitted.
+ *
+ * @generated from message agent_reach.v1.MissingTool
+ */
+export type MissingTool = Message<"agent_reach.v1.MissingTool"> & {
+  /**
+   * Up to five of them, redacted, the commonest first.
+   *
+   * @generated from field: repeated string examples = 1;
+   */
+  examples: string[];
+
+  /**
+   * How many were asked. Only each period's 200 commonest texts are kept, so it can be too low.
+   *
+   * @generated from field: uint64 count = 2;
+   */
+  count: bigint;
+};
+
+/**
+ * Describes the message agent_reach.v1.MissingTool.
+ * Use `create(MissingToolSchema)` to create a new message.
+ */
+export const MissingToolSchema: GenMessage<MissingTool> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 11);
+
+/**
+ * How much of one quota is spent.
+ *
+ * @generated from message agent_reach.v1.QuotaUse
+ */
+export type QuotaUse = Message<"agent_reach.v1.QuotaUse"> & {
+  /**
+   * The quota, as the policy names or describes it.
+   *
+   * @generated from field: string quota = 1;
+   */
+  quota: string;
+
+  /**
+   * Whose allowance this is: a user, a caller or a tool. Empty if all share it.
+   *
+   * @generated from field: string subject = 2;
+   */
+  subject: string;
+
+  /**
+   * Spent in this period.
+   *
+   * @generated from field: uint64 used = 3;
+   */
+  used: bigint;
+
+  /**
+   * The allowance.
+   *
+   * @generated from field: uint64 limit = 4;
+   */
+  limit: bigint;
+
+  /**
+   * When the next period starts.
+   *
+   * @generated from field: google.protobuf.Timestamp reset_time = 5;
+   */
+  resetTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message agent_reach.v1.QuotaUse.
+ * Use `create(QuotaUseSchema)` to create a new message.
+ */
+export const QuotaUseSchema: GenMessage<QuotaUse> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 12);
+
+/**
+ * @generated from message agent_reach.v1.DoctorRequest
+ */
+export type DoctorRequest = Message<"agent_reach.v1.DoctorRequest"> & {
+  /**
+   * NOT_FOUND if there is none. Unset: all.
+   *
+   * @generated from field: string tool = 1;
+   */
+  tool: string;
+
+  /**
+   * Unset: all.
+   *
+   * @generated from field: string domain = 2;
+   */
+  domain: string;
+
+  /**
+   * Unset: all.
+   *
+   * @generated from field: string owner = 3;
+   */
+  owner: string;
+
+  /**
+   * Return the findings of this check alone, one per tool instead of one for all. Unset: every check.
+   *
+   * @generated from field: string check = 4;
+   */
+  check: string;
+
+  /**
+   * Most findings of a check, tools named in a finding, suggestions of a kind, and zombies: 1 to 1,000. Unset: 5.
+   *
+   * @generated from field: uint32 limit = 5;
+   */
+  limit: number;
+};
+
+/**
+ * Describes the message agent_reach.v1.DoctorRequest.
+ * Use `create(DoctorRequestSchema)` to create a new message.
+ */
+export const DoctorRequestSchema: GenMessage<DoctorRequest> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 13);
+
+/**
+ * @generated from message agent_reach.v1.DoctorResponse
+ */
+export type DoctorResponse = Message<"agent_reach.v1.DoctorResponse"> & {
+  /**
+   * The gravest first. Among equals, what touches most traffic comes first.
+   *
+   * @generated from field: repeated agent_reach.v1.Finding findings = 1;
+   */
+  findings: Finding[];
+
+  /**
+   * Every check that found something, with all that it found, in the same order.
+   *
+   * @generated from field: repeated agent_reach.v1.CheckCount checks = 2;
+   */
+  checks: CheckCount[];
+
+  /**
+   * What the traffic supports, the best supported of each kind first.
+   *
+   * @generated from field: repeated agent_reach.v1.Suggestion suggestions = 3;
+   */
+  suggestions: Suggestion[];
+
+  /**
+   * Those that wait for a decision come first.
+   *
+   * @generated from field: repeated agent_reach.v1.Zombie zombies = 4;
+   */
+  zombies: Zombie[];
+
+  /**
+   * Zombies in all.
+   *
+   * @generated from field: uint32 total_zombies = 5;
+   */
+  totalZombies: number;
+
+  /**
+   * Tools examined.
+   *
+   * @generated from field: uint32 tools = 6;
+   */
+  tools: number;
+
+  /**
+   * Recent requests whose right tool is known, from feedback or a successful call. Mining rests on them.
+   *
+   * @generated from field: uint32 samples = 7;
+   */
+  samples: number;
+};
+
+/**
+ * Describes the message agent_reach.v1.DoctorResponse.
+ * Use `create(DoctorResponseSchema)` to create a new message.
+ */
+export const DoctorResponseSchema: GenMessage<DoctorResponse> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 14);
+
+/**
+ * How much one check found.
+ *
+ * @generated from message agent_reach.v1.CheckCount
+ */
+export type CheckCount = Message<"agent_reach.v1.CheckCount"> & {
+  /**
+   * As Finding.check.
+   *
+   * @generated from field: string check = 1;
+   */
+  check: string;
+
+  /**
+   * The gravest that it found.
+   *
+   * @generated from field: agent_reach.v1.Severity severity = 2;
+   */
+  severity: Severity;
+
+  /**
+   * Tools, or groups of tools.
+   *
+   * @generated from field: uint32 count = 3;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message agent_reach.v1.CheckCount.
+ * Use `create(CheckCountSchema)` to create a new message.
+ */
+export const CheckCountSchema: GenMessage<CheckCount> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 15);
+
+/**
+ * A change that the traffic supports.
+ *
+ * @generated from message agent_reach.v1.Suggestion
+ */
+export type Suggestion = Message<"agent_reach.v1.Suggestion"> & {
+  /**
+   * For AcceptSuggestions. The same change always has the same id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * What it changes.
+   *
+   * @generated from field: agent_reach.v1.SuggestionKind kind = 2;
+   */
+  kind: SuggestionKind;
+
+  /**
+   * Empty for TOP_K and MIN_SCORE.
+   *
+   * @generated from field: string tool = 3;
+   */
+  tool: string;
+
+  /**
+   * The keyword or the alias.
+   *
+   * @generated from field: string phrase = 4;
+   */
+  phrase: string;
+
+  /**
+   * The new `top_k`, `min_score`, or timeout in milliseconds.
+   *
+   * @generated from field: double value = 5;
+   */
+  value: number;
+
+  /**
+   * The requests or calls that it rests on.
+   *
+   * @generated from field: uint32 support = 6;
+   */
+  support: number;
+
+  /**
+   * 0 to 1. For a phrase: of the requests that contain it, those that needed this tool. For a value: the requests or
+   * calls that it would have served.
+   *
+   * @generated from field: double precision = 7;
+   */
+  precision: number;
+
+  /**
+   * The change and its reason, in one sentence.
+   *
+   * @generated from field: string message = 8;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message agent_reach.v1.Suggestion.
+ * Use `create(SuggestionSchema)` to create a new message.
+ */
+export const SuggestionSchema: GenMessage<Suggestion> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 16);
+
+/**
+ * A tool that nothing has called for a long time, by default 30 days.
+ *
+ * @generated from message agent_reach.v1.Zombie
+ */
+export type Zombie = Message<"agent_reach.v1.Zombie"> & {
+  /**
+   * The tool.
+   *
+   * @generated from field: string tool = 1;
+   */
+  tool: string;
+
+  /**
+   * Whom to ask.
+   *
+   * @generated from field: string owner = 2;
+   */
+  owner: string;
+
+  /**
+   * The principal that registered it, or "upstream:<name>".
+   *
+   * @generated from field: string service = 3;
+   */
+  service: string;
+
+  /**
+   * What comes next.
+   *
+   * @generated from field: agent_reach.v1.ZombieStage stage = 4;
+   */
+  stage: ZombieStage;
+
+  /**
+   * Unset if it was never called.
+   *
+   * @generated from field: google.protobuf.Timestamp last_active_time = 5;
+   */
+  lastActiveTime?: Timestamp | undefined;
+
+  /**
+   * Unset while it is enabled.
+   *
+   * @generated from field: google.protobuf.Timestamp watch_end_time = 6;
+   */
+  watchEndTime?: Timestamp | undefined;
+
+  /**
+   * When a dispatch or a call last asked for it. Set only for WANTED.
+   *
+   * @generated from field: google.protobuf.Timestamp wanted_time = 7;
+   */
+  wantedTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message agent_reach.v1.Zombie.
+ * Use `create(ZombieSchema)` to create a new message.
+ */
+export const ZombieSchema: GenMessage<Zombie> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 17);
+
+/**
+ * @generated from message agent_reach.v1.AcceptSuggestionsRequest
+ */
+export type AcceptSuggestionsRequest = Message<"agent_reach.v1.AcceptSuggestionsRequest"> & {
+  /**
+   * Required. From Doctor, at most 1,000.
+   *
+   * @generated from field: repeated string ids = 1;
+   */
+  ids: string[];
+};
+
+/**
+ * Describes the message agent_reach.v1.AcceptSuggestionsRequest.
+ * Use `create(AcceptSuggestionsRequestSchema)` to create a new message.
+ */
+export const AcceptSuggestionsRequestSchema: GenMessage<AcceptSuggestionsRequest> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 18);
+
+/**
+ * @generated from message agent_reach.v1.AcceptSuggestionsResponse
+ */
+export type AcceptSuggestionsResponse = Message<"agent_reach.v1.AcceptSuggestionsResponse"> & {
+  /**
+   * What is now in force.
+   *
+   * @generated from field: repeated agent_reach.v1.Suggestion accepted = 1;
+   */
+  accepted: Suggestion[];
+};
+
+/**
+ * Describes the message agent_reach.v1.AcceptSuggestionsResponse.
+ * Use `create(AcceptSuggestionsResponseSchema)` to create a new message.
+ */
+export const AcceptSuggestionsResponseSchema: GenMessage<AcceptSuggestionsResponse> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 19);
+
+/**
+ * Set `tools` or `all`.
+ *
+ * @generated from message agent_reach.v1.DisableZombiesRequest
+ */
+export type DisableZombiesRequest = Message<"agent_reach.v1.DisableZombiesRequest"> & {
+  /**
+   * These zombies.
+   *
+   * @generated from field: repeated string tools = 1;
+   */
+  tools: string[];
+
+  /**
+   * Every IDLE zombie that the caller may operate.
+   *
+   * @generated from field: bool all = 2;
+   */
+  all: boolean;
+};
+
+/**
+ * Describes the message agent_reach.v1.DisableZombiesRequest.
+ * Use `create(DisableZombiesRequestSchema)` to create a new message.
+ */
+export const DisableZombiesRequestSchema: GenMessage<DisableZombiesRequest> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 20);
+
+/**
+ * @generated from message agent_reach.v1.DisableZombiesResponse
+ */
+export type DisableZombiesResponse = Message<"agent_reach.v1.DisableZombiesResponse"> & {
+  /**
+   * What this call disabled.
+   *
+   * @generated from field: repeated string tools = 1;
+   */
+  tools: string[];
+};
+
+/**
+ * Describes the message agent_reach.v1.DisableZombiesResponse.
+ * Use `create(DisableZombiesResponseSchema)` to create a new message.
+ */
+export const DisableZombiesResponseSchema: GenMessage<DisableZombiesResponse> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 21);
+
+/**
+ * Set `tools` or `all`.
+ *
+ * @generated from message agent_reach.v1.DeleteZombiesRequest
+ */
+export type DeleteZombiesRequest = Message<"agent_reach.v1.DeleteZombiesRequest"> & {
+  /**
+   * These zombies.
+   *
+   * @generated from field: repeated string tools = 1;
+   */
+  tools: string[];
+
+  /**
+   * Every DELETABLE zombie.
+   *
+   * @generated from field: bool all = 2;
+   */
+  all: boolean;
+};
+
+/**
+ * Describes the message agent_reach.v1.DeleteZombiesRequest.
+ * Use `create(DeleteZombiesRequestSchema)` to create a new message.
+ */
+export const DeleteZombiesRequestSchema: GenMessage<DeleteZombiesRequest> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 22);
+
+/**
+ * @generated from message agent_reach.v1.DeleteZombiesResponse
+ */
+export type DeleteZombiesResponse = Message<"agent_reach.v1.DeleteZombiesResponse"> & {
+  /**
+   * What this call deleted.
+   *
+   * @generated from field: repeated string tools = 1;
+   */
+  tools: string[];
+};
+
+/**
+ * Describes the message agent_reach.v1.DeleteZombiesResponse.
+ * Use `create(DeleteZombiesResponseSchema)` to create a new message.
+ */
+export const DeleteZombiesResponseSchema: GenMessage<DeleteZombiesResponse> = /*@__PURE__*/
+  messageDesc(file_agent_reach_v1_report_service, 23);
+
+/**
+ * The order of a report's tools. Ties go by name.
+ *
+ * @generated from enum agent_reach.v1.ToolOrder
+ */
+export enum ToolOrder {
+  /**
+   * Most calls first, then most offers.
+   *
+   * @generated from enum value: TOOL_ORDER_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * By name.
+   *
+   * @generated from enum value: TOOL_ORDER_NAME = 1;
+   */
+  NAME = 1,
+
+  /**
+   * Most calls that did not succeed first.
+   *
+   * @generated from enum value: TOOL_ORDER_LOST = 2;
+   */
+  LOST = 2,
+
+  /**
+   * Highest 95th percentile first.
+   *
+   * @generated from enum value: TOOL_ORDER_LATENCY = 3;
+   */
+  LATENCY = 3,
+
+  /**
+   * Highest value score first.
+   *
+   * @generated from enum value: TOOL_ORDER_VALUE = 4;
+   */
+  VALUE = 4,
+
+  /**
+   * Most recently called first.
+   *
+   * @generated from enum value: TOOL_ORDER_LAST_ACTIVE = 5;
+   */
+  LAST_ACTIVE = 5,
+}
+
+/**
+ * Describes the enum agent_reach.v1.ToolOrder.
+ */
+export const ToolOrderSchema: GenEnum<ToolOrder> = /*@__PURE__*/
+  enumDesc(file_agent_reach_v1_report_service, 0);
+
+/**
+ * Where a tool is lost.
+ *
+ * @generated from enum agent_reach.v1.Verdict
+ */
+export enum Verdict {
+  /**
+   * @generated from enum value: VERDICT_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It is called, and no stage loses a fifth of its calls.
+   *
+   * @generated from enum value: VERDICT_REACHED = 1;
+   */
+  REACHED = 1,
+
+  /**
+   * No dispatch offered it and nothing called it.
+   *
+   * @generated from enum value: VERDICT_NEVER_OFFERED = 2;
+   */
+  NEVER_OFFERED = 2,
+
+  /**
+   * It is offered, but nothing calls it.
+   *
+   * @generated from enum value: VERDICT_NOT_CHOSEN = 3;
+   */
+  NOT_CHOSEN = 3,
+
+  /**
+   * Calls fail validation and are not made right.
+   *
+   * @generated from enum value: VERDICT_BAD_ARGUMENTS = 4;
+   */
+  BAD_ARGUMENTS = 4,
+
+  /**
+   * Calls are denied, rate limited, or held and never confirmed.
+   *
+   * @generated from enum value: VERDICT_DENIED = 5;
+   */
+  DENIED = 5,
+
+  /**
+   * It is unreachable now, or calls go unanswered.
+   *
+   * @generated from enum value: VERDICT_DOWN = 6;
+   */
+  DOWN = 6,
+
+  /**
+   * It answers with errors.
+   *
+   * @generated from enum value: VERDICT_TOOL_ERRORS = 7;
+   */
+  TOOL_ERRORS = 7,
+
+  /**
+   * Its results are cut to fit their budget.
+   *
+   * @generated from enum value: VERDICT_RESULT_TOO_LARGE = 8;
+   */
+  RESULT_TOO_LARGE = 8,
+
+  /**
+   * It is disabled.
+   *
+   * @generated from enum value: VERDICT_DISABLED = 9;
+   */
+  DISABLED = 9,
+}
+
+/**
+ * Describes the enum agent_reach.v1.Verdict.
+ */
+export const VerdictSchema: GenEnum<Verdict> = /*@__PURE__*/
+  enumDesc(file_agent_reach_v1_report_service, 1);
+
+/**
+ * What a suggestion changes.
+ *
+ * @generated from enum agent_reach.v1.SuggestionKind
+ */
+export enum SuggestionKind {
+  /**
+   * @generated from enum value: SUGGESTION_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * A keyword rule in the policy.
+   *
+   * @generated from enum value: SUGGESTION_KIND_RULE = 1;
+   */
+  RULE = 1,
+
+  /**
+   * An alias in the tool's overlay.
+   *
+   * @generated from enum value: SUGGESTION_KIND_ALIAS = 2;
+   */
+  ALIAS = 2,
+
+  /**
+   * The policy's `top_k`.
+   *
+   * @generated from enum value: SUGGESTION_KIND_TOP_K = 3;
+   */
+  TOP_K = 3,
+
+  /**
+   * The policy's `min_score`.
+   *
+   * @generated from enum value: SUGGESTION_KIND_MIN_SCORE = 4;
+   */
+  MIN_SCORE = 4,
+
+  /**
+   * The timeout in the tool's overlay.
+   *
+   * @generated from enum value: SUGGESTION_KIND_TIMEOUT = 5;
+   */
+  TIMEOUT = 5,
+}
+
+/**
+ * Describes the enum agent_reach.v1.SuggestionKind.
+ */
+export const SuggestionKindSchema: GenEnum<SuggestionKind> = /*@__PURE__*/
+  enumDesc(file_agent_reach_v1_report_service, 2);
+
+/**
+ * How far a zombie is on its way out.
+ *
+ * @generated from enum agent_reach.v1.ZombieStage
+ */
+export enum ZombieStage {
+  /**
+   * @generated from enum value: ZOMBIE_STAGE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Something asked for it after it was disabled: enable it again.
+   *
+   * @generated from enum value: ZOMBIE_STAGE_WANTED = 1;
+   */
+  WANTED = 1,
+
+  /**
+   * Nothing asked for it during its watch: an admin may delete it.
+   *
+   * @generated from enum value: ZOMBIE_STAGE_DELETABLE = 2;
+   */
+  DELETABLE = 2,
+
+  /**
+   * Still enabled: ask its owner, then disable it.
+   *
+   * @generated from enum value: ZOMBIE_STAGE_IDLE = 3;
+   */
+  IDLE = 3,
+
+  /**
+   * Disabled, and watched until `watch_end_time`.
+   *
+   * @generated from enum value: ZOMBIE_STAGE_WATCHED = 4;
+   */
+  WATCHED = 4,
+}
+
+/**
+ * Describes the enum agent_reach.v1.ZombieStage.
+ */
+export const ZombieStageSchema: GenEnum<ZombieStage> = /*@__PURE__*/
+  enumDesc(file_agent_reach_v1_report_service, 3);
+
+/**
+ * Which tools are reached, why others are not, and what to change.
+ *
+ * A caller whose role is limited to domains sees only those domains' tools, and figures made from them alone.
  *
  * @generated from service agent_reach.v1.ReportService
  */
 export const ReportService: GenService<{
   /**
-   * Returns figures for a window that ends now. Roles: viewer, operator. Safe to repeat.
+   * Returns figures for a window that ends now. They hold everything that this replica has answered, and what other
+   * replicas answered until about a second ago. Roles: viewer, operator. Safe to repeat.
    *
    * @generated from rpc agent_reach.v1.ReportService.Report
    */
@@ -137,6 +1576,49 @@ export const ReportService: GenService<{
     methodKind: "unary";
     input: typeof ReportRequestSchema;
     output: typeof ReportResponseSchema;
+  },
+  /**
+   * Examines the catalogue and recent traffic. It changes nothing. Roles: viewer, operator. Safe to repeat.
+   *
+   * @generated from rpc agent_reach.v1.ReportService.Doctor
+   */
+  doctor: {
+    methodKind: "unary";
+    input: typeof DoctorRequestSchema;
+    output: typeof DoctorResponseSchema;
+  },
+  /**
+   * Puts suggestions of Doctor into force. Fails with NOT_FOUND, and changes nothing, if one is no longer made, as
+   * after it was accepted. Roles: operator for an alias or a timeout; admin for the rest, which change the policy.
+   *
+   * @generated from rpc agent_reach.v1.ReportService.AcceptSuggestions
+   */
+  acceptSuggestions: {
+    methodKind: "unary";
+    input: typeof AcceptSuggestionsRequestSchema;
+    output: typeof AcceptSuggestionsResponseSchema;
+  },
+  /**
+   * Disables idle zombies, which starts their watch. Fails with CONFLICT, and changes nothing, if a named tool is not
+   * a zombie. Role: operator. Safe to repeat.
+   *
+   * @generated from rpc agent_reach.v1.ReportService.DisableZombies
+   */
+  disableZombies: {
+    methodKind: "unary";
+    input: typeof DisableZombiesRequestSchema;
+    output: typeof DisableZombiesResponseSchema;
+  },
+  /**
+   * Deletes zombies that nothing asked for during their watch. Fails with CONFLICT, and changes nothing, if a named
+   * tool is not DELETABLE. Role: admin.
+   *
+   * @generated from rpc agent_reach.v1.ReportService.DeleteZombies
+   */
+  deleteZombies: {
+    methodKind: "unary";
+    input: typeof DeleteZombiesRequestSchema;
+    output: typeof DeleteZombiesResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_agent_reach_v1_report_service, 0);
