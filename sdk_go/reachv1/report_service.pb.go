@@ -97,9 +97,9 @@ const (
 	Verdict_VERDICT_REACHED Verdict = 1
 	// No dispatch offered it and nothing called it.
 	Verdict_VERDICT_NEVER_OFFERED Verdict = 2
-	// It is offered, but nothing calls it.
+	// It is offered, but nothing calls it, or less than a fifth as often as it is offered first.
 	Verdict_VERDICT_NOT_CHOSEN Verdict = 3
-	// Calls fail validation and are not made right.
+	// Calls fail validation.
 	Verdict_VERDICT_BAD_ARGUMENTS Verdict = 4
 	// Calls are denied, rate limited, or held and never confirmed.
 	Verdict_VERDICT_DENIED Verdict = 5
@@ -455,7 +455,8 @@ type ReportResponse struct {
 	// Requests that nothing fitted, grouped by meaning, the largest group first. They belong to no domain, so this is
 	// empty under a filter or a role limited to domains.
 	Missing []*MissingTool `protobuf:"bytes,19,rep,name=missing,proto3" json:"missing,omitempty"`
-	// Quotas in their current period, the fullest first. Empty under a role limited to domains.
+	// Each quota's five heaviest users in its current period, the fullest first.
+	// Empty under a role limited to domains.
 	Quotas        []*QuotaUse `protobuf:"bytes,20,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -762,7 +763,7 @@ type CallFigures struct {
 	RepairRate float64 `protobuf:"fixed64,13,opt,name=repair_rate,json=repairRate,proto3" json:"repair_rate,omitempty"`
 	// Calls whose arguments the server repaired by itself. They are valid.
 	Repaired uint64 `protobuf:"varint,14,opt,name=repaired,proto3" json:"repaired,omitempty"`
-	// Results that were cut to fit their budget.
+	// Results that were cut to fit their budget, or were too large to return at all.
 	Truncated uint64 `protobuf:"varint,15,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// What the calls took from quotas.
 	Cost          uint64 `protobuf:"varint,16,opt,name=cost,proto3" json:"cost,omitempty"`
@@ -1608,9 +1609,9 @@ func (x *MissingTool) GetCount() uint64 {
 // How much of one quota is spent.
 type QuotaUse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The quota, as the policy names or describes it.
+	// The quota's name in the policy.
 	Quota string `protobuf:"bytes,1,opt,name=quota,proto3" json:"quota,omitempty"`
-	// Whose allowance this is: a user, a caller or a tool. Empty if all share it.
+	// Whose allowance this is, such as "user=u1". Empty if all share it.
 	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
 	// Spent in this period.
 	Used uint64 `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`

@@ -241,7 +241,8 @@ export type ReportResponse = Message<"agent_reach.v1.ReportResponse"> & {
   missing: MissingTool[];
 
   /**
-   * Quotas in their current period, the fullest first. Empty under a role limited to domains.
+   * Each quota's five heaviest users in its current period, the fullest first.
+   * Empty under a role limited to domains.
    *
    * @generated from field: repeated agent_reach.v1.QuotaUse quotas = 20;
    */
@@ -423,7 +424,7 @@ export type CallFigures = Message<"agent_reach.v1.CallFigures"> & {
   repaired: bigint;
 
   /**
-   * Results that were cut to fit their budget.
+   * Results that were cut to fit their budget, or were too large to return at all.
    *
    * @generated from field: uint64 truncated = 15;
    */
@@ -872,14 +873,14 @@ export const MissingToolSchema: GenMessage<MissingTool> = /*@__PURE__*/
  */
 export type QuotaUse = Message<"agent_reach.v1.QuotaUse"> & {
   /**
-   * The quota, as the policy names or describes it.
+   * The quota's name in the policy.
    *
    * @generated from field: string quota = 1;
    */
   quota: string;
 
   /**
-   * Whose allowance this is: a user, a caller or a tool. Empty if all share it.
+   * Whose allowance this is, such as "user=u1". Empty if all share it.
    *
    * @generated from field: string subject = 2;
    */
@@ -1404,14 +1405,14 @@ export enum Verdict {
   NEVER_OFFERED = 2,
 
   /**
-   * It is offered, but nothing calls it.
+   * It is offered, but nothing calls it, or less than a fifth as often as it is offered first.
    *
    * @generated from enum value: VERDICT_NOT_CHOSEN = 3;
    */
   NOT_CHOSEN = 3,
 
   /**
-   * Calls fail validation and are not made right.
+   * Calls fail validation.
    *
    * @generated from enum value: VERDICT_BAD_ARGUMENTS = 4;
    */
