@@ -147,6 +147,8 @@ class DispatchRecord(_message.Message):
     CATALOG_BYTES_FIELD_NUMBER: _builtins.int
     DISABLED_MATCHES_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    PREVIOUS_TOOL_FIELD_NUMBER: _builtins.int
+    FOLLOW_UP_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The `dispatch_id`."""
     caller: _builtins.str
@@ -167,6 +169,10 @@ class DispatchRecord(_message.Message):
     """The same for every tool that the caller may use."""
     traceparent: _builtins.str
     """The W3C Trace Context that the caller sent, if any."""
+    previous_tool: _builtins.str
+    """The last tool called in the history, if the caller may use it."""
+    follow_up: _builtins.bool
+    """The request leaned on earlier turns, as "and the other one?" does, so its words teach nothing."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When it arrived."""
@@ -210,10 +216,12 @@ class DispatchRecord(_message.Message):
         catalog_bytes: _builtins.int = ...,
         disabled_matches: _abc.Iterable[_builtins.str] | None = ...,
         traceparent: _builtins.str = ...,
+        previous_tool: _builtins.str = ...,
+        follow_up: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "model_duration", b"model_duration", "recall_duration", b"recall_duration", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "catalog_bytes", b"catalog_bytes", "disabled_matches", b"disabled_matches", "duration", b"duration", "id", b"id", "layer", b"layer", "model_duration", b"model_duration", "offered_bytes", b"offered_bytes", "offers", b"offers", "query", b"query", "recall_duration", b"recall_duration", "selected_tool", b"selected_tool", "session_id", b"session_id", "start_time", b"start_time", "traceparent", b"traceparent", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "catalog_bytes", b"catalog_bytes", "disabled_matches", b"disabled_matches", "duration", b"duration", "follow_up", b"follow_up", "id", b"id", "layer", b"layer", "model_duration", b"model_duration", "offered_bytes", b"offered_bytes", "offers", b"offers", "previous_tool", b"previous_tool", "query", b"query", "recall_duration", b"recall_duration", "selected_tool", b"selected_tool", "session_id", b"session_id", "start_time", b"start_time", "traceparent", b"traceparent", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

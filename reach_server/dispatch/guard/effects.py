@@ -1,0 +1,108 @@
+"""What a tool says that it does, read from its name, description and aliases."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from reach_server.catalog.tool import Tool
+from reach_server.dispatch.guard.actions import CHINESE, CHINESE_VERB, NOUNS, VERBS, stem, things
+from reach_server.dispatch.phrases import HAN, normal
+
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_FIRST_SENTENCE = re.compile(r"[^.。;\n,]*")
+_HAN = re.compile(f"[{HAN}]")
+_READ_WORDS = (
+    "get query list search find fetch lookup look retrieve read show view check track status describe count detail "
+    "details info history policy rules faq calculate estimate provide"
+)
+_READS = frozenset(map(stem, _READ_WORDS.split()))
+_READS_CHINESE = re.compile(
+    "查|获取|搜索|检索|列出|返回|计算|分析|评估|显示|读取|统计|说明|介绍|了解|解答|规则|政策|进度"
+)
+_PREAMBLE = re.compile(
+    r"(?:(?:this|the|a|an|function|tool|api|endpoint|method|is|used|use|to|for|will|allows?|lets?|enables?|helps?|"
+    r"users?|you|facilitates?) )*"
+)
+_VERBS = {" ".join(map(stem, verb.split())): action for verb, action in VERBS.items()}
+_NOUNS = {stem(noun): action for noun, action in NOUNS.items()}
+# In a name these are objects, unless it has no other verb: order_cancel, send_email, but place_order.
+_OFTEN_NOUNS = frozenset(
+    map(stem, ["order", "email", "mail", "message", "text", "file", "issue", "log", "post", "store"])
+)
+_SLIGHT = ("create", "start")
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    actions: frozenset[str]
+    verbs: tuple[str, ...]
+    """Its own words for an action that the table lacks."""
+    subject: frozenset[str]
+    """What it acts on, by its name and the start of its description."""
+    mentions: frozenset[str]
+    chinese: bool
+    seems_to_write: bool
+    """The best guess for a tool whose level is not declared."""
+
+
+@functools.lru_cache(maxsize=4096)
+def effects(tool: Tool) -> Effects:
+    description = normal(tool.definition.description[:400]).lower().strip()
+    aliases = [normal(alias).lower() for alias in tool.definition.aliases[:30]]
+    name = [word.lower() for word in _NAME_WORD.findall(tool.name)]
+    opening = _FIRST_SENTENCE.findall(description)[0]
+    named, described = _name_actions([stem(word) for word in name]), _leading_actions(opening)
+    actions = named | described | {action for alias in aliases for action in _leading_actions(alias)}
+    own = [opening[:2] if _HAN.match(opening) else _PREAMBLE.sub("", opening, count=1).partition(" ")[0]]
+    own = own * (not described) + (name[:1] + name[-1:]) * (not named)
+    return Effects(
+        actions=frozenset(actions),
+        verbs=tuple(verb for verb in [*own, *aliases] if len(verb) > 1 and stem(verb) not in _READS),
+        subject=things(" ".join([*name, opening[:60]])),
+        mentions=things(" ".join([*name, description, *aliases, *tool.definition.examples[:10]])),
+        chinese=any(map(_HAN.search, [description, *aliases])),
+        # "Returns the ..." is how a read is described.
+        seems_to_write=bool((named | described - {"return"}) and _READS.isdisjoint(map(stem, name)))
+        and not _opens_with_read(opening),
+    )
+
+
+def _opens_with_read(opening: str) -> bool:
+    first = stem(_PREAMBLE.sub("", opening, count=1).partition(" ")[0])
+    return first in _READS or opening.startswith("returns ") or bool(_READS_CHINESE.search(opening[:8]))
+
+
+def _name_actions(words: list[str]) -> set[str]:
+    phrases = [action for pair in zip(words, words[1:], strict=False) if (action := _VERBS.get(" ".join(pair)))]
+    verbs = [_VERBS[word] for word in words if word in _VERBS and word not in _NOUNS and word not in _OFTEN_NOUNS]
+    nouns = [_NOUNS[word] for word in words if word in _NOUNS and word not in _OFTEN_NOUNS]
+    last_resort = [_VERBS[word] for word in words if word in _OFTEN_NOUNS]
+    if phrases:
+        return {phrases[0]}
+    if "change" in nouns:  # update_booking does not book.
+        return {"change"}
+    if verbs and verbs[0] not in _SLIGHT:
+        return {verbs[0]}
+    if verbs:  # refund_submit refunds, and create_order buys.
+        return {verbs[0], *(nouns[:1] or [action for action in last_resort if action == "buy"])}
+    return set((nouns or last_resort)[:1])
+
+
+def _leading_actions(text: str) -> set[str]:
+    """The first verb, with any joined to it: "create or update", "提交退款申请"."""
+    if _HAN.search(text[:10]):
+        found: list[re.Match[str]] = []
+        for verb in CHINESE_VERB.finditer(text[:20]):
+            if not verb[1] or (len(verb[1]) == 1 and verb.start()) or _READS_CHINESE.search(text[: verb.start()]):
+                continue
+            between = text[found[-1].end() : verb.start()] if found else ""
+            if found and between not in ("或", "和", "、", "/", "并") and CHINESE[found[-1][1]] != "create":
+                break
+            found.append(verb)
+        return {CHINESE[verb[1]] for verb in found}
+    words = [stem(word) for word in re.findall(r"[a-z]+|/", _PREAMBLE.sub("", text, count=1))[:6]]
+    if not words or not (first := _VERBS.get(" ".join(words[:2])) or _VERBS.get(words[0])):
+        return set()
+    if len(words) > 2 and words[1] in ("or", "and", "/") and words[2] in _VERBS:
+        return {first, _VERBS[words[2]]}
+    return {first, *[_NOUNS[word] for word in words[1:4] if word in _NOUNS and first in _SLIGHT][:1]}

@@ -1,0 +1,73 @@
+"""One Dispatch request, checked, with the policy's defaults filled in."""
+
+import asyncio
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from agent_reach.v1.dispatch_service_pb2 import DispatchRequest, ToolFormat
+from reach_server.dispatch.context import Context, Reliance, read_history
+from reach_server.dispatch.guard import Intent, read_intent
+from reach_server.dispatch.permitted import Permitted
+from reach_server.errors import InvalidRequest, check_limit
+from reach_server.settings.dispatch import MOST_CANDIDATES, DispatchPolicy, find_zone
+
+_LONGEST_QUERY, _LONGEST_HISTORY = 32_768, 2 << 20
+
+
+@dataclass(slots=True)
+class Inquiry:
+    query: str
+    context: Context
+    reliance: Reliance
+    intent: Intent
+    permitted: Permitted
+    policy: DispatchPolicy
+    top_k: int
+    min_score: float
+    max_bytes: int
+    choose: bool
+    zone: ZoneInfo
+
+
+def check_request(request: DispatchRequest) -> None:
+    check_limit("query", len(request.query), _LONGEST_QUERY)
+    check_limit("session_id", len(request.session_id), 256)
+    check_limit("history", len(request.history_json), _LONGEST_HISTORY)
+    check_limit("domains", len(request.domains), 1000, "entries")
+    check_limit("a domain", max(map(len, request.domains), default=0), 256)
+    if not request.query.strip():
+        raise InvalidRequest("query is required: what the user just said")
+    if request.HasField("top_k") and not 1 <= request.top_k <= MOST_CANDIDATES:
+        raise InvalidRequest(f"top_k must be from 1 to {MOST_CANDIDATES}")
+    if not 0 <= request.min_score <= 1:
+        raise InvalidRequest("min_score must be from 0 to 1")
+    if request.format not in ToolFormat.values():
+        raise InvalidRequest(f"unknown format {request.format}")
+
+
+async def read_inquiry(request: DispatchRequest, permitted: Permitted, policy: DispatchPolicy) -> Inquiry:
+    query, history = request.query, request.history_json
+    try:
+        zone = find_zone(request.time_zone or policy.time_zone)
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
+
+    def read() -> tuple[Context, Intent]:
+        return read_history(history, query), read_intent(query)
+
+    context, intent = await asyncio.to_thread(read) if len(query) > 2000 or len(history) > 100_000 else read()
+    previous = permitted.get(context.previous_tool) if context.previous_tool else None
+    context.previous_tool = previous.name if previous else ""
+    return Inquiry(
+        query=query,
+        context=context,
+        reliance=context.reliance(query),
+        intent=intent,
+        permitted=permitted,
+        policy=policy,
+        top_k=request.top_k or policy.top_k,
+        min_score=request.min_score if request.HasField("min_score") else policy.min_score,
+        max_bytes=request.max_bytes,
+        choose=request.choose or not request.HasField("choose"),
+        zone=zone,
+    )

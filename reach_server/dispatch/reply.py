@@ -1,0 +1,74 @@
+"""A decision as the caller is told it, and as it is recorded."""
+
+from agent_reach.v1 import dispatch_service_pb2 as wire
+from agent_reach.v1.dispatch_pb2 import DispatchRecord
+from reach_server.catalog.formats import tools_json
+from reach_server.dispatch.candidate import Candidate, Decision
+from reach_server.dispatch.context import Reliance
+from reach_server.dispatch.inquiry import Inquiry
+from reach_server.health.board import Board
+from reach_server.records.redaction import redact_text
+
+
+def describe(candidate: Candidate) -> wire.Candidate:
+    tool = candidate.tool
+    reasons = [candidate.reason]
+    if tool.is_agent and tool.definition.agent.domains:
+        reasons.append(f"this agent handles {', '.join(tool.definition.agent.domains[:10])}")
+    if candidate.withheld:
+        reasons.append("the request does not ask for its action")
+    if candidate.unreachable:
+        reasons.append("it cannot be reached now")
+    return wire.Candidate(
+        name=tool.name,
+        exported_name=tool.exported_name,
+        description=tool.definition.description,
+        parameters_json=tool.parameters_json,
+        portable_parameters_json=tool.portable_parameters_json,
+        score=candidate.score,
+        needs_confirmation=candidate.needs_confirmation,
+        security_level=tool.level,
+        reason="; ".join(reasons),
+        kind=tool.definition.kind,
+        domain=tool.domain,
+    )
+
+
+def reply(request: wire.DispatchRequest, decision: Decision, health: Board) -> wire.DispatchResponse:
+    offered: list[wire.Candidate] = []
+    for candidate in decision.candidates:
+        shown = describe(candidate)
+        shown.health = health.state(shown.name)
+        # A caller that sorts by score must not undo a demotion.
+        shown.score = min(shown.score, offered[-1].score) if offered else shown.score
+        if request.explain:
+            shown.scores.update({"match": candidate.score, "share": candidate.share})
+            if candidate.tool.writes:
+                shown.scores["requested"] = candidate.requested
+        offered.append(shown)
+    return wire.DispatchResponse(
+        candidates=offered,
+        selected_tool=decision.selected.tool.name if decision.selected else "",
+        arguments_json=decision.arguments_json,
+        layer=decision.layer,
+        message=" ".join(dict.fromkeys(decision.notices)),
+        tools_json=tools_json(offered, request.format),
+    )
+
+
+def record(inquiry: Inquiry, decision: Decision, response: wire.DispatchResponse) -> DispatchRecord:
+    kept = DispatchRecord(
+        query=redact_text(inquiry.query, 2000),
+        selected_tool=response.selected_tool,
+        layer=decision.layer,
+        offered_bytes=sum(candidate.tool.prompt_bytes for candidate in decision.candidates),
+        disabled_matches=decision.disabled_matches,
+        previous_tool=inquiry.context.previous_tool,
+        follow_up=inquiry.reliance is not Reliance.NONE,
+    )
+    for candidate, shown in zip(decision.candidates, response.candidates, strict=True):
+        kept.offers.add(tool=shown.name, score=shown.score, write_requested=candidate.requested, domain=shown.domain)
+    kept.recall_duration.FromNanoseconds(int(decision.recall_seconds * 1e9))
+    if decision.model_seconds:
+        kept.model_duration.FromNanoseconds(int(decision.model_seconds * 1e9))
+    return kept

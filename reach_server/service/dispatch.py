@@ -1,0 +1,54 @@
+"""Dispatch, Feedback and GetDispatch."""
+
+from agent_reach.v1.dispatch_pb2 import DispatchRecord
+from agent_reach.v1.dispatch_service_pb2 import (
+    DispatchRequest,
+    DispatchResponse,
+    FeedbackRequest,
+    FeedbackResponse,
+    GetDispatchRequest,
+    GetDispatchResponse,
+)
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server.access.caller import Caller
+from reach_server.errors import NotFound
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+
+@rpc(Role.ROLE_AGENT)
+async def dispatch(parts: Parts, caller: Caller, request: DispatchRequest) -> DispatchResponse:
+    return await parts.funnel.dispatch(caller, request)
+
+
+@rpc(Role.ROLE_AGENT)
+async def feedback(parts: Parts, caller: Caller, request: FeedbackRequest) -> FeedbackResponse:
+    accepted = await parts.funnel.teacher.feedback(caller, request)
+    await parts.funnel.settled()
+    return FeedbackResponse(accepted=accepted)
+
+
+@rpc(Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+async def get_dispatch(parts: Parts, caller: Caller, request: GetDispatchRequest) -> GetDispatchResponse:
+    found = await parts.funnel.teacher.find(request.dispatch_id)
+    if found and caller.domains(Role.ROLE_VIEWER, Role.ROLE_OPERATOR) is not None:
+        found = _within_domains(parts, caller, found)
+    if not found:
+        raise NotFound("there is no such dispatch, or its record is gone")
+    return GetDispatchResponse(dispatch=found)
+
+
+def _within_domains(parts: Parts, caller: Caller, whole: DispatchRecord) -> DispatchRecord | None:
+    """A dispatch that offered none of the caller's tools is not theirs to see."""
+
+    def visible(name: str) -> bool:
+        return name in parts.catalog.tools and caller.oversees(parts.catalog.tools[name].domain)
+
+    part = DispatchRecord()
+    part.CopyFrom(whole)
+    del part.offers[:], part.disabled_matches[:]
+    part.offers.extend(offer for offer in whole.offers if caller.oversees(offer.domain))
+    part.disabled_matches.extend(filter(visible, whole.disabled_matches))
+    part.selected_tool = whole.selected_tool if visible(whole.selected_tool) else ""
+    part.previous_tool = whole.previous_tool if visible(whole.previous_tool) else ""
+    return part if part.offers else None
