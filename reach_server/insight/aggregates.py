@@ -139,7 +139,8 @@ class Aggregates:
         return found
 
     async def _scan(self, key: str, names: Collection[bytes]) -> dict[bytes, bytes]:
-        rows, cursor = {}, b"0"
+        rows: dict[bytes, bytes] = {}
+        cursor = b"0"
         while True:
             cursor, flat = await self._store.call("HSCAN", key, cursor, "COUNT", READ_AT_ONCE)
             rows |= {name: row for name, row in zip(flat[::2], flat[1::2], strict=True) if name in names}

@@ -53,7 +53,7 @@ def latency_column(micros: int) -> int:
 
 def bin_micros(bins: NDArray[np.intp]) -> Counts:
     """The middle of each bin, which is within 9.1% of anything in it."""
-    return _FIRST_BIN_MICROS * 2 ** ((bins + 0.5) / 4)
+    return np.asarray(_FIRST_BIN_MICROS * np.exp2((bins + 0.5) / 4))
 
 
 def percentile_micros(counts: Counts, share: float) -> Counts:

@@ -4,6 +4,7 @@ import itertools
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -110,7 +111,7 @@ class Snapshot(Collector):
         return generate_latest(registry)
 
 
-def _counter(name: str, text: str, labels: list[str], counted: Mapping[tuple[str | None, ...], int]) -> Metric:
+def _counter(name: str, text: str, labels: list[str], counted: Mapping[Any, int]) -> Metric:
     family = CounterMetricFamily(f"reach_{name}", text, labels=labels)
     for values, count in counted.items():
         family.add_metric([value or "" for value in values], count)
@@ -119,7 +120,7 @@ def _counter(name: str, text: str, labels: list[str], counted: Mapping[tuple[str
 
 def _histogram(name: str, text: str, labels: list[str], histograms: Mapping[str, _Histogram]) -> Metric:
     family = HistogramMetricFamily(f"reach_{name}_duration_seconds", text, labels=labels)
-    bounds = [*map(floatToGoString, _BOUNDS), "+Inf"]  # type: ignore[no-untyped-call]
+    bounds = [*map(floatToGoString, _BOUNDS), "+Inf"]
     for value, histogram in histograms.items():
         buckets = list(zip(bounds, itertools.accumulate(histogram.counts), strict=True))
         family.add_metric([value] if labels else [], buckets, histogram.sum)

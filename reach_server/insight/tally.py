@@ -53,7 +53,7 @@ class Tally:
             row[counts.CONFIRMED] += 1
         if call.repaired:
             row[counts.REPAIRED] += 1
-        if call.truncated:
+        if call.truncated or call.reason == "too_large":
             row[counts.TRUNCATED] += 1
         if call.cost:
             row[counts.COST] += call.cost

@@ -26,13 +26,14 @@ _ADVICE = {
     pb.VERDICT_RESULT_TOO_LARGE: "Give it a result view with key fields, or parameters that page or filter.",
     pb.VERDICT_DISABLED: "Enable it with `reach tools enable {name}`, or delete it.",
 }
-# In the order of Funnels.losses: the verdict, what happened to the calls, and the statuses that explain it.
+# In the order of Funnels.losses, where the first wins a tie:
+# the verdict, what happened to the calls, and the statuses that explain it.
 _LOSSES = (
     (pb.VERDICT_DOWN, "got no answer", figures.UNANSWERED),
     (pb.VERDICT_BAD_ARGUMENTS, "had invalid arguments", ()),
     (pb.VERDICT_DENIED, "were refused, or held and not confirmed", figures.REFUSED),
+    (pb.VERDICT_RESULT_TOO_LARGE, "had too large a result", ()),
     (pb.VERDICT_TOOL_ERRORS, "ended in an error", figures.TOOL_ERROR),
-    (pb.VERDICT_RESULT_TOO_LARGE, "had their result cut", ()),
 )
 
 
@@ -54,8 +55,8 @@ class Funnels:
                 ended(table, figures.UNANSWERED),
                 self.chosen - self.valid,
                 self.valid - self.permitted,
-                ended(table, figures.TOOL_ERROR),
                 table[:, counts.TRUNCATED],
+                ended(table, figures.TOOL_ERROR),
             ]
         )
         first = table[:, counts.DISPATCHES]

@@ -1,5 +1,6 @@
 """Tools that are the same, or that get taken for each other."""
 
+import functools
 import itertools
 import re
 from collections import Counter, defaultdict
@@ -13,7 +14,8 @@ from reach_server.insight.doctor.neighbours import near_pairs
 from reach_server.insight.doctor.phrases import plain, units
 from reach_server.insight.doctor.traffic import Sample
 
-_ALIKE = 0.88
+# Cosines. Rewordings of one tool can lie as far apart as its siblings, so below the first a second sign is needed.
+_ALIKE, _ALIKE_WITH_SAME_PARAMETERS, _ALIKE_WITH_SAME_NAME_TOO = 0.88, 0.75, 0.7
 _FEWEST_ASKERS, _MISTAKEN_SHARE = 3, 0.1
 _NAME_WORD = re.compile(r"[vV]\d+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _SAYS_NOTHING = re.compile(r"get|fetch|retrieve|query|lookup|tool|api|info|v\d+")
@@ -29,34 +31,42 @@ class Pair(NamedTuple):
 
 def similar(tools: Sequence[Tool], vectors: Vectors) -> list[Pair]:
     """The most alike first. `vectors` has a row for each tool."""
-    found = {
-        (first, second): (cosine, _same(tools[first], tools[second]))
-        for (first, second), cosine in near_pairs(vectors, _ALIKE).items()
-    }
-    described = defaultdict(list)
-    for row, tool in enumerate(tools):
-        described[" ".join(plain(tool.definition.description).split()).rstrip(".。")].append(row)
-    described.pop("", None)
-    found |= {pair: (1, True) for rows in described.values() for pair in itertools.pairwise(rows)}
+    takes = functools.cache(lambda row: frozenset(tools[row].parameters.get("properties", ())))
+    found: dict[tuple[int, int], tuple[float, bool]] = {}
+    for (first, second), cosine in near_pairs(vectors, _ALIKE_WITH_SAME_PARAMETERS).items():
+        same_parameters = takes(first) == takes(second)
+        if cosine >= _ALIKE or same_parameters:
+            found[first, second] = cosine, same_parameters and _same_words(tools[first], tools[second])
+    for first, second in _sharing([_subject(tool.name) for tool in tools]) if vectors.size else ():
+        cosine = float(vectors[first] @ vectors[second])
+        if cosine >= (_ALIKE_WITH_SAME_NAME_TOO if takes(first) == takes(second) else _ALIKE):
+            found[first, second] = cosine, True
+    descriptions = [" ".join(plain(tool.definition.description).split()).rstrip(".。") for tool in tools]
+    found |= dict.fromkeys(_sharing(descriptions), (1, True))
     pairs = [Pair((tools[first].name, tools[second].name), *judged) for (first, second), judged in found.items()]
     return sorted(pairs, key=lambda pair: (-pair.cosine, pair.tools))
 
 
-def _same(first: Tool, second: Tool) -> bool:
+def _sharing(keys: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """Each row and the next that has its key."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return (pair for key, same in rows.items() if key for pair in itertools.pairwise(same))
+
+
+def _same_words(first: Tool, second: Tool) -> bool:
     """A cosine cannot tell: "next track" and "previous track" are nearer than most copies. Their words can."""
-    if _subject(first.name) == _subject(second.name) != []:
-        return True
     words = [units(tool.definition.description) for tool in (first, second)]
-    takes = [tool.parameters.get("properties", {}).keys() for tool in (first, second)]
     shorter, longer = sorted(words, key=len)
     rest = iter(longer)
     only_adds = len(shorter) >= 0.8 * len(longer) > 0 and all(word in rest for word in shorter)
-    return only_adds and takes[0] == takes[1] and _NEGATIONS.isdisjoint({*longer} - {*shorter})
+    return only_adds and _NEGATIONS.isdisjoint({*longer} - {*shorter})
 
 
-def _subject(name: str) -> list[str]:
+def _subject(name: str) -> str:
     words = map(str.lower, _NAME_WORD.findall(_COPY_MARK.sub("", name)))
-    return [word for word in words if not _SAYS_NOTHING.fullmatch(word)]
+    return " ".join(word for word in words if not _SAYS_NOTHING.fullmatch(word))
 
 
 def by_similarity(pairs: Sequence[Pair]) -> list[Case]:

@@ -461,7 +461,7 @@ class CallFigures(_message.Message):
     repaired: _builtins.int
     """Calls whose arguments the server repaired by itself. They are valid."""
     truncated: _builtins.int
-    """Results that were cut to fit their budget."""
+    """Results that were cut to fit their budget, or were too large to return at all."""
     cost: _builtins.int
     """What the calls took from quotas."""
     @_builtins.property
