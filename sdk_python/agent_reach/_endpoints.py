@@ -14,9 +14,9 @@ FilePath = str | os.PathLike[str]
 
 _ADDRESS = re.compile(r"(?:(?P<scheme>grpcs?|https?)://)?(?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(?P<port>\d{1,5}))?/?")
 _LOOPBACK = ("127.0.0.1:", "localhost:", "[::1]:")
-_MESSAGE_BYTES = 16 * 1024 * 1024
+MESSAGE_BYTES = 64 * 1024 * 1024
 _OPTIONS = (
-    ("grpc.max_receive_message_length", _MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 10_000),
     ("grpc.http2.ping_timeout_ms", 10_000),

@@ -20,7 +20,7 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2
 
 from agent_reach._context import running_call
-from agent_reach._endpoints import Endpoint, Endpoints
+from agent_reach._endpoints import MESSAGE_BYTES, Endpoint, Endpoints
 from agent_reach._errors import AccessDenied, Conflict, InvalidRequest, NotFound, ReachError, Unavailable
 from agent_reach._tracing import traceparent
 
@@ -39,7 +39,6 @@ _ERRORS: dict[grpc.StatusCode, type[ReachError]] = {
 }
 # gRPC says only in words that it had no connection to send on. Any other wording counts as "may have been delivered".
 _NEVER_CONNECTED = ("failed to connect to all addresses", "errors resolving", "DNS resolution failed")
-_MOST_BYTES = 16 * 1024 * 1024
 
 
 class Line:
@@ -102,8 +101,10 @@ class Transport:
     async def attempt(self, request: Message, timeout: float) -> Any:
         """Send the request once."""
         body = request.SerializeToString()
-        if len(body) > _MOST_BYTES:
-            raise InvalidRequest(f"the request has {len(body):,} bytes; the limit is {_MOST_BYTES:,}", "LIMIT_EXCEEDED")
+        if len(body) > MESSAGE_BYTES:
+            raise InvalidRequest(
+                f"the request has {len(body):,} bytes; the limit is {MESSAGE_BYTES:,}", "LIMIT_EXCEEDED"
+            )
         line = self.line()
         metadata = line.metadata
         if parent := traceparent():
