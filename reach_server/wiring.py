@@ -38,6 +38,7 @@ from reach_server.store.store import Store
 @dataclass(frozen=True)
 class Server:
     parts: Parts
+    service: Service
     http: HttpDoor
     address: str
     """Where a client on this machine reaches it."""
@@ -66,7 +67,7 @@ async def running(settings: Settings) -> AsyncIterator[Server]:
         address = f"{'localhost' if host in ('0.0.0.0', '[::]') else host}:{port}"
         ca_file = settings.tls.cert_file.absolute() if settings.tls else None
         stack.enter_context(data_folder.advertised(settings.data_dir, address, http.url, ca_file))
-        yield Server(parts, http, address, secret, ca_file)
+        yield Server(parts, service, http, address, secret, ca_file)
 
 
 async def _start_parts(stack: contextlib.AsyncExitStack, settings: Settings, store: Store) -> Parts:

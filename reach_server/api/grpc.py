@@ -71,8 +71,8 @@ class GrpcDoor:
             check_free(listen)
             raise SetupError(f"cannot listen on {listen}: check the files under `tls`") from None
 
-    def _handlers(self) -> dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]]:
-        services: dict[str, dict[str, grpc.RpcMethodHandler[Any, Any]]] = defaultdict(dict)
+    def _handlers(self) -> dict[str, dict[str, Any]]:
+        services: dict[str, dict[str, Any]] = defaultdict(dict)
         for path, method in self._service.methods.items():
             service, _, name = path.partition("/")
             services[service][name] = grpc.unary_unary_rpc_method_handler(
@@ -96,7 +96,7 @@ class GrpcDoor:
             await _abort(context, error)
 
     async def _authenticate(self, context: Context) -> Caller:
-        metadata: dict[str, Any] = dict(context.invocation_metadata() or ())  # type: ignore[arg-type]
+        metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         scheme, _, secret = metadata.get("authorization", "").partition(" ")
         return await self._service.authenticate(
             secret.strip() if scheme.lower() == "bearer" else "",

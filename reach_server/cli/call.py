@@ -24,10 +24,10 @@ def command(tool: str, arguments: Any, user: Any, yes: bool, as_json: bool, **op
     """Call TOOL with ARGUMENTS, a JSON object or @file. Exits with 1 unless the status is ok."""
     reach = connect()
     done = reach.execute(tool, arguments, user=user, **options)
-    if done.status == "needs_confirmation" and done.confirmation.approver == "user":
-        if yes or (sys.stdin.isatty() and click.confirm(safe(done.user_message), err=True)):
-            reach.confirm(done.confirmation_id, user=user)
-            done = reach.execute(tool, arguments, user=user, **options | {"confirmation_id": done.confirmation_id})
+    for_user = done.confirmation is not None and done.confirmation.approver == "user"
+    if for_user and (yes or (sys.stdin.isatty() and click.confirm(safe(done.user_message), err=True))):
+        options["confirmation_id"] = reach.confirm(done.confirmation_id, user=user).id
+        done = reach.execute(tool, arguments, user=user, **options)
     if as_json:
         print_json(
             to_plain(done.raw) | {"confirmation_id": done.confirmation_id, "idempotency_key": done.idempotency_key}

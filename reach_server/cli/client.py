@@ -22,7 +22,7 @@ def connect() -> Reach:
     """One for each run of the command, closed when it ends."""
     root = click.get_current_context().find_root()
     if "reach" not in root.meta:
-        _follow_config()
+        follow_config()
         root.meta["reach"] = root.with_resource(Reach(root.params.get("address"), api_key=root.params.get("api_key")))
     client: Reach = root.meta["reach"]
     return client
@@ -41,7 +41,7 @@ def pages(request: Any) -> Iterator[Any]:
         request.page_token = response.next_page_token
 
 
-def _follow_config() -> None:
+def follow_config() -> None:
     """A server started in this folder may keep its data elsewhere."""
     if "REACH_DATA_DIR" not in os.environ and (path := config_file()):
         from reach_server.files import read_document

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from agent_reach.v1.call_pb2 import CallRecord
 from agent_reach.v1.catalog_service_pb2 import Change
 from agent_reach.v1.dispatch_pb2 import DispatchRecord
-from reach_server.store.store import Script, Store
+from reach_server.store.store import Arg, Script, Store
 
 R = TypeVar("R", CallRecord, DispatchRecord, Change)
 
@@ -42,7 +42,9 @@ class Window(Generic[R]):
 
     async def append(self, records: Sequence[R]) -> None:
         for start in range(0, len(records), _BATCH):
-            pairs = [part for r in records[start : start + _BATCH] for part in (r.id.encode(), r.SerializeToString())]
+            pairs: list[Arg] = []
+            for record in records[start : start + _BATCH]:
+                pairs += [record.id, record.SerializeToString()]
             await self._store.run(_APPEND, self.keys, [self.most, *pairs])
 
     async def get(self, ids: Sequence[str]) -> list[R | None]:

@@ -69,7 +69,7 @@ class Service:
             f"{m.descriptor.containing_service.full_name}/{m.descriptor.name}": m for m in _methods.values()
         }
         self.stopping = False
-        self._in_flight: Counter[type[Message]] = Counter()
+        self.in_flight: Counter[type[Message]] = Counter()
 
     @property
     def ready(self) -> bool:
@@ -91,9 +91,9 @@ class Service:
         method = _methods[kind]
         require(caller, method.descriptor.name, *method.roles)
         # Counted for each RPC apart, so that a flood of one does not shut out the others.
-        if self._in_flight[kind] >= self.parts.settings.max_in_flight:
+        if self.in_flight[kind] >= self.parts.settings.max_in_flight:
             raise Overloaded(f"too many {method.descriptor.name} requests are in progress; try again shortly")
-        self._in_flight[kind] += 1
+        self.in_flight[kind] += 1
         try:
             return await method.run(self.parts, caller, request)
         except ReachError:
@@ -102,4 +102,4 @@ class Service:
             log.exception("%s failed", method.descriptor.name)
             raise ReachError("the server failed; its log has the details") from None
         finally:
-            self._in_flight[kind] -= 1
+            self.in_flight[kind] -= 1

@@ -84,7 +84,7 @@ def from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
             known = Settings.model_fields.keys() | _CLIENT_VARIABLES
             raise SetupError(f"{variable}: {unknown('setting', path[0], known)} (nested keys are joined by `__`)")
         structured = text == "null" or (text[0] in "[{" and text[-1] in "]}")
-        value = files.parse_document(text, variable) if structured else text
+        value: Any = files.parse_document(text, variable) if structured else text
         for key in reversed(path):
             value = {key: value}
         _lay_over(document, value)

@@ -33,7 +33,7 @@ async def connect(url: str, settings: RedisSettings, key: str) -> Redis:
     try:
         if not (await client.info("cluster")).get("cluster_enabled"):
             return client
-        slots = await client.execute_command("CLUSTER", "SLOTS")  # type: ignore[no-untyped-call]
+        slots = await client.execute_command("CLUSTER", "SLOTS")
     except BaseException:
         await client.aclose()
         raise

@@ -21,7 +21,7 @@ from reach_server.store.connection import check_durable, connect
 log = logging.getLogger(__name__)
 
 Arg = str | bytes | int | float
-_Batch = list[tuple[tuple[Arg, ...], asyncio.Future[Any] | None]]
+_Batch = list[tuple[Any, asyncio.Future[Any] | None]]
 _TIMEOUT = 5.0
 _SLOW = 1.0
 _RECONNECT = 0.1

@@ -1,0 +1,65 @@
+import time
+import uuid
+
+from agent_reach import Context
+from tests.support import wait_until
+
+QUICK = {"health": {"period_ms": 200}}
+
+
+def test_a_probe_runs_a_read_only_tool_notices_its_failure_and_its_recovery(serve):
+    broken, seen = [], []
+    with serve(QUICK) as server:
+        reach = server.client()
+
+        @reach.tool(security_level="readonly", probe={"arguments": {"sku": "probe-1"}})
+        def stock_level(sku: str, context: Context) -> int:
+            """How many of a product are in stock."""
+            seen.append((sku, context.probe))
+            if broken:
+                raise ConnectionError("the warehouse is down")
+            return 3
+
+        reach.start()
+        reach.register([{"name": "stock_copy", "description": "Count the stock.", "security_level": "readonly"}])
+
+        def ranking():
+            return [
+                (one.name, one.health) for one in reach.dispatch("how many of this product are in stock").candidates
+            ]
+
+        wait_until(lambda: reach.get_tool("stock_level").health.probe_time)
+        assert ranking() == [("stock_level", "healthy"), ("stock_copy", "unverified")]
+        broken.append(True)
+        wait_until(lambda: reach.get_tool("stock_level").health.consecutive_failures >= 2)
+        assert "warehouse" in reach.get_tool("stock_level").health.cause
+        assert ranking() == [("stock_copy", "unverified"), ("stock_level", "unreachable")]
+        broken.clear()
+        wait_until(lambda: ranking()[0] == ("stock_level", "healthy"))
+        assert set(seen) == {("probe-1", True)}
+        assert reach.report().coverage == 0
+
+
+def test_a_write_is_never_run_by_a_probe_and_is_unreachable_without_a_host(serve):
+    runs = []
+    with serve(QUICK) as server:
+        reach, service = server.client(), server.client()
+        service.tool(lambda: runs.append(1), name="pay", security_level="write", probe={"arguments": {}})
+        service.start()
+        wait_until(lambda: reach.get_tool("pay").health.state == "healthy")
+        service.close()
+        wait_until(lambda: reach.get_tool("pay").health.consecutive_failures >= 2)
+    assert not runs
+
+
+def test_two_replicas_probe_no_more_often_than_one(serve):
+    prefix, probes = uuid.uuid4().hex, []
+    with serve(QUICK, prefix) as first, serve(QUICK, prefix):
+        service = first.client()
+        service.tool(lambda: probes.append(1), name="ping", security_level="readonly", probe={})
+        started = time.monotonic()
+        service.start()
+        wait_until(lambda: len(probes) >= 12)
+        periods = (time.monotonic() - started) / 0.18
+        # A slow machine only makes probes fewer. The spare ones are for the host's arrival.
+        assert len(probes) <= periods + 3

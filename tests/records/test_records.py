@@ -1,0 +1,111 @@
+import base64
+import hmac
+import json
+import queue
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from agent_reach.v1.call_pb2 import CallRecord
+from agent_reach.v1.call_service_pb2 import ListCallsRequest
+from reach_server.records.audit import Audit
+from reach_server.records.window import Window
+from reach_server.settings.server import RecordSettings
+
+
+def start_tools(reach):
+    @reach.tool(security_level="readonly", sensitive_fields=["phone"], result_view={"hidden_fields": ["margin"]})
+    def customer(order_id: str, phone: str = "", password: str = "", limit: int = 1) -> dict:
+        return {"phone": phone, "margin": "41.7%", "city": "杭州"}
+
+    reach.start()
+
+
+def test_each_call_and_refusal_has_one_redacted_record_in_redis_and_on_disk(server, reach):
+    start_tools(reach)
+    secrets = {"phone": "13800138000", "password": "hunter2"}
+    reach.execute("customer", {"order_id": "SO-77", **secrets}, user="alice", session_id="s1")
+    reach.execute("customer", {"order_id": "SO-78", "limit": "x", "phone": [13800138000]})
+    reach.execute("nothing", secrets)
+    calls = json.loads(server.cli("calls", "--json").stdout)["calls"]
+    assert [call["status"] for call in calls] == ["not_found", "invalid_arguments", "ok"]
+    made = calls[2]
+    assert (made["caller"], made["user_id"], made["session_id"], made["attempts"]) == ("admin", "alice", "s1", 1)
+    assert made["duration_ms"] >= made["tool_duration_ms"] > 0
+    trail = (server.parts.settings.data_dir / "audit" / "audit.jsonl").read_text()
+    assert [line["id"] for line in map(json.loads, trail.splitlines()) if line["kind"] == "call"][::-1] == [
+        call["id"] for call in calls
+    ]
+    assert not [secret for secret in [*secrets.values(), "41.7%"] if secret in trail + str(calls)]
+    for text in ("SO-77", "杭州"):
+        assert [call.id for call in reach.rpc(ListCallsRequest(search=text)).calls] == [made["id"]]
+    assert "SO-77" in server.cli("calls", "show", made["id"]).stdout
+
+
+def test_the_log_is_paged_backwards_and_followed_forwards(server, reach):
+    for number in range(5):
+        reach.execute(f"t{number}")
+    first = reach.rpc(ListCallsRequest(page_size=3))
+    second = reach.rpc(ListCallsRequest(page_size=3, page_token=first.next_page_token))
+    assert [call.tool for call in [*first.calls, *second.calls]] == ["t4", "t3", "t2", "t1", "t0"]
+    for name in "abc":
+        reach.execute(name)
+    later = reach.rpc(ListCallsRequest(page_size=2, follow_token=first.follow_token))
+    rest = reach.rpc(ListCallsRequest(follow_token=later.follow_token))
+    assert [call.tool for call in [*later.calls, *rest.calls]] == ["a", "b", "c"]
+    assert not server.client(server.key("v", "viewer", domains=["hr"])).rpc(ListCallsRequest()).calls
+
+
+async def test_a_window_keeps_only_its_newest_records(store):
+    window = Window(store, "calls", CallRecord, 300)
+    await window.append([CallRecord(id=str(number)) for number in range(1000)])
+    assert [record.id async for _, record in window.scan()] == [str(number) for number in range(999, 699, -1)]
+    assert await store.call("HLEN", window.keys[0]) == 300
+
+
+def test_the_audit_trail_rotates_into_whole_lines(tmp_path):
+    audit = Audit(RecordSettings(audit_file_mb=0.001), tmp_path)
+    for number in range(100):
+        audit.write([CallRecord(id=str(number), tool="查询\n")])
+    audit.close()
+    files = list((tmp_path / "audit").iterdir())
+    assert len(files) > 3
+    assert sorted(int(json.loads(line)["id"]) for file in files for line in file.read_text().splitlines()) == [
+        *range(100)
+    ]
+
+
+def test_signed_webhooks_announce_what_needs_a_person(serve):
+    received, refuse = queue.Queue(), [True]
+
+    class Endpoint(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            failing = refuse and refuse.pop()
+            if not failing:
+                received.put((self.headers, body))
+            self.send_response(503 if failing else 204)
+            self.end_headers()
+
+    key = b"0123456789abcdef01234567"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as endpoint:
+        threading.Thread(target=endpoint.serve_forever, daemon=True).start()
+        webhook = {
+            "url": f"http://127.0.0.1:{endpoint.server_port}/",
+            "secret": "whsec_" + base64.b64encode(key).decode(),
+        }
+        with serve({"webhook": webhook, "reach_policy": {"breaker": {"failures": 1}}}) as server:
+            reach = server.client()
+            reach.tool(lambda: 1 / 0, name="pay", security_level="sensitive")
+            reach.start()
+            held = reach.execute("pay", operator_approval=True)
+            reach.execute("pay", confirmation_id=reach.approve(held.confirmation_id).id)
+            messages = [received.get(timeout=60) for _ in range(3)]
+        endpoint.shutdown()
+    assert {json.loads(body)["type"] for _, body in messages} == {
+        "approval.waiting",
+        "outcome.unknown",
+        "breaker.opened",
+    }
+    for headers, body in messages:
+        signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
+        assert headers["webhook-signature"] == "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()

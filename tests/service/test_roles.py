@@ -1,0 +1,95 @@
+"""Every RPC against every role and no key, through both doors."""
+
+import importlib
+import pkgutil
+
+import grpc
+import httpx2
+import pytest
+
+import agent_reach.v1
+from agent_reach.v1.host_service_pb2 import HostRequest
+
+ROLES = ("agent", "confirmer", "service", "viewer", "operator", "admin")
+READERS = "viewer operator"
+ALLOWED = {
+    "Register": "service",
+    "Host": "service",
+    "ListTools": "agent service viewer operator",
+    "GetTool": "agent service viewer operator",
+    "EnableTool": "operator",
+    "DisableTool": "operator",
+    "SetOverlay": "operator",
+    "DeleteTool": "",
+    "AcceptLevel": "",
+    "ListChanges": READERS,
+    "Dispatch": "agent",
+    "Feedback": "agent",
+    "GetDispatch": READERS,
+    "Execute": "agent",
+    "FetchResult": "agent",
+    "Confirm": "confirmer",
+    "Approve": "operator",
+    "GetConfirmation": "agent confirmer operator",
+    "ListConfirmations": "operator",
+    "ListCalls": READERS,
+    "GetCall": READERS,
+    "ResolveCall": "operator",
+    "Pause": "operator",
+    "ListPauses": READERS,
+    "CreateKey": "",
+    "ListKeys": "",
+    "RevokeKey": "",
+    "Report": READERS,
+    "Doctor": READERS,
+    "AcceptSuggestions": "operator",
+    "DisableZombies": "operator",
+    "DeleteZombies": "",
+}
+METHODS = {
+    method.name: method
+    for module in pkgutil.iter_modules(agent_reach.v1.__path__)
+    if module.name.endswith("_pb2")
+    for service in importlib.import_module(f"agent_reach.v1.{module.name}").DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
+
+
+@pytest.fixture(scope="module")
+def doors(serve):
+    with serve() as server, grpc.insecure_channel(server.address) as channel, httpx2.Client(trust_env=False) as web:
+        keys = {role: server.key(role, role) for role in ROLES} | {"no key": "", "wrong key": "rk_0_0"}
+
+        def over_grpc(method, key):
+            path, metadata = (
+                f"/{method.containing_service.full_name}/{method.name}",
+                [("authorization", f"Bearer {key}")],
+            )
+            try:
+                if method.client_streaming:
+                    list(channel.stream_stream(path)(iter([HostRequest().SerializeToString()]), metadata=metadata))
+                else:
+                    channel.unary_unary(path)(b"", metadata=metadata)
+            except grpc.RpcError as error:
+                return {"UNAUTHENTICATED": 401, "PERMISSION_DENIED": 403, "INTERNAL": 500, "UNIMPLEMENTED": 500}.get(
+                    error.code().name
+                )
+
+        def over_http(method, key):
+            headers = {"authorization": f"Bearer {key}"} if key else {}
+            status = web.post(f"{server.http_url}/v1/{method.name}", json={}, headers=headers).status_code
+            return status if status in (401, 403, 500) else None
+
+        yield keys, over_grpc, over_http
+
+
+def test_every_rpc_has_an_entry():
+    assert METHODS.keys() == ALLOWED.keys()
+
+
+@pytest.mark.parametrize("name", ALLOWED)
+def test_an_rpc_admits_exactly_its_roles(doors, name):
+    (keys, over_grpc, over_http), method = doors, METHODS[name]
+    expected = {role: None if role in [*ALLOWED[name].split(), "admin"] else 403 for role in ROLES}
+    for door in [over_grpc] if method.client_streaming else [over_grpc, over_http]:
+        assert {who: door(method, key) for who, key in keys.items()} == expected | {"no key": 401, "wrong key": 401}
