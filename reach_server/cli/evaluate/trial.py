@@ -1,0 +1,90 @@
+"""A suite played through a throwaway server's real RPCs."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import reach_server
+from agent_reach import Reach, ReachError
+from agent_reach.v1.catalog_service_pb2 import RegisterRequest
+from agent_reach.v1.dispatch_service_pb2 import DispatchRequest, DispatchResponse, FeedbackRequest
+from agent_reach.v1.user_pb2 import User
+from reach_server.cli.evaluate.suite import Labelled, Suite
+from reach_server.errors import SetupError
+from reach_server.files import read_document
+from reach_server.settings import load
+from reach_server.settings.policy import Policy
+
+T = TypeVar("T")
+
+WIDEST = 10
+_BATCH = 100
+# The rest of a production file would point the throwaway server at production's Redis, upstreams and webhook.
+_SECTIONS = ("encoder", "model", "reach_policy")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    request: Labelled
+    found: DispatchResponse
+    milliseconds: float
+    ranking: list[tuple[str, float]]
+    """Names and scores with no threshold, guard or model, for trying other settings."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    policy: Policy
+    outcomes: list[Outcome]
+
+
+def trial_settings(config: Path | None, top_k: int | None, min_score: float | None) -> dict[str, Any]:
+    load(config)  # A mistake is reported with the file's name.
+    document = (read_document(config) if config else None) or {}
+    settings = {section: document[section] for section in _SECTIONS if document.get(section)}
+    overrides = {key: value for key, value in {"top_k": top_k, "min_score": min_score}.items() if value is not None}
+    return settings | {"reach_policy": settings.get("reach_policy", {}) | overrides, "http": {"listen": None}}
+
+
+def run_trial(suite: Suite, settings: dict[str, Any]) -> Trial:
+    policy = load(settings).reach_policy
+    if suite.past and not policy.learning:
+        raise SetupError("--history would teach nothing, since the configuration has `learning: false`")
+    with reach_server.embedded(config=settings) as reach:
+        for start in _progress(range(0, len(suite.tools), _BATCH), "Registering"):
+            for answer in reach.rpc(RegisterRequest(tools=suite.tools[start : start + _BATCH])).registrations:
+                if answer.error:
+                    raise SetupError(f"the server refused {answer.name!r}: {answer.error}")
+        for number, row in enumerate(_progress(suite.past, "Learning")):
+            for name in row.expected:
+                # Each row is its own user, or the bound on what one user can teach would apply.
+                found = _dispatch(reach, row, user=User(id=f"row-{number}"), choose=False)
+                reach.rpc(FeedbackRequest(dispatch_id=found.dispatch_id, tool=name))
+        return Trial(policy, [_outcome(reach, row, policy) for row in _progress(suite.requests, "Dispatching")])
+
+
+def _outcome(reach: Reach, row: Labelled, policy: Policy) -> Outcome:
+    started = time.perf_counter()
+    found = _dispatch(reach, row)
+    milliseconds = (time.perf_counter() - started) * 1000
+    wide = _dispatch(reach, row, top_k=max(policy.top_k, WIDEST), min_score=0, choose=False, explain=True)
+    ranking = [(c.name, c.scores["match"]) for c in wide.candidates if c.name != policy.human_queue or c.score]
+    return Outcome(row, found, milliseconds, sorted(ranking, key=lambda entry: -entry[1]))
+
+
+def _dispatch(reach: Reach, row: Labelled, **fields: Any) -> DispatchResponse:
+    try:
+        found: DispatchResponse = reach.rpc(DispatchRequest(query=row.query, history_json=row.history_json, **fields))
+    except (ReachError, UnicodeError) as error:
+        raise SetupError(f"{row.place}: {error}") from None
+    return found
+
+
+def _progress(items: Sequence[T], label: str) -> Iterator[T]:
+    with click.progressbar(items, label=label, file=sys.stderr, hidden=not (items and sys.stderr.isatty())) as bar:
+        yield from bar

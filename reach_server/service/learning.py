@@ -1,0 +1,83 @@
+"""Inspecting and removing what Dispatch has learned."""
+
+from agent_reach.v1 import learning_service_pb2 as pb
+from agent_reach.v1.key_service_pb2 import Role
+from reach_server.access.caller import Caller
+from reach_server.errors import InvalidRequest, NotFound, NotPermitted, check_limit
+from reach_server.service import paging
+from reach_server.service.parts import Parts
+from reach_server.service.service import rpc
+
+_READERS = (Role.ROLE_VIEWER, Role.ROLE_OPERATOR)
+
+
+@rpc(*_READERS)
+async def list_learning(parts: Parts, caller: Caller, request: pb.ListLearningRequest) -> pb.ListLearningResponse:
+    learning, domains, size = parts.funnel.recall.learning, caller.domains(*_READERS), paging.size(request.page_size)
+    await learning.catch_up()
+    names = [name for name in learning.tools() if name > request.page_token and _within(parts, domains, name)]
+    response = pb.ListLearningResponse(
+        enabled=parts.policies.current.learning, next_page_token=names[size - 1] if len(names) > size else ""
+    )
+    for name in names[:size]:
+        lessons = learning.lessons(name)
+        requests, users = sum(bool(lesson.request) for lesson in lessons), len({lesson.user for lesson in lessons})
+        response.tools.add(name=name, requests=requests, sequences=len(lessons) - requests, users=users)
+    return response
+
+
+@rpc(*_READERS)
+async def get_learning(parts: Parts, caller: Caller, request: pb.GetLearningRequest) -> pb.GetLearningResponse:
+    learning, domains = parts.funnel.recall.learning, caller.domains(*_READERS)
+    await _require_tool(parts, domains, request.tool)
+    response = pb.GetLearningResponse()
+    for lesson in sorted(learning.lessons(request.tool), key=lambda lesson: -lesson.time):
+        if lesson.request or _within(parts, domains, lesson.previous_tool):
+            response.lessons.add(
+                request=lesson.request, previous_tool=lesson.previous_tool, user_hash=lesson.user, strong=lesson.strong
+            ).time.FromMilliseconds(int(lesson.time * 1000))
+    return response
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def reset_learning(parts: Parts, caller: Caller, request: pb.ResetLearningRequest) -> pb.ResetLearningResponse:
+    if bool(request.tool) == request.all:
+        raise InvalidRequest("name one tool, or set `all`")
+    if request.all:
+        _require_every_domain(caller)
+    else:
+        await _require_tool(parts, caller.domains(Role.ROLE_OPERATOR), request.tool)
+    removed = await parts.funnel.recall.learning.reset(request.tool or None)
+    await parts.records.change(caller.principal, "learning_reset", request.tool or "*", f"{removed} lessons")
+    await parts.funnel.settled()
+    return pb.ResetLearningResponse(removed=removed)
+
+
+@rpc(Role.ROLE_OPERATOR)
+async def erase_learning(parts: Parts, caller: Caller, request: pb.EraseLearningRequest) -> pb.EraseLearningResponse:
+    _require_every_domain(caller)
+    check_limit("user_id", len(request.user_id), 256)
+    if not request.user_id:
+        raise InvalidRequest("user_id is required")
+    removed = await parts.funnel.recall.learning.erase(request.user_id)
+    # The audit trail is not told the id of someone who asked to be forgotten.
+    await parts.records.change(caller.principal, "learning_erased", "a user", f"{removed} lessons")
+    await parts.funnel.settled()
+    return pb.EraseLearningResponse(removed=removed)
+
+
+def _within(parts: Parts, domains: frozenset[str] | None, name: str) -> bool:
+    return domains is None or (name in parts.catalog.tools and parts.catalog.tools[name].domain in domains)
+
+
+async def _require_tool(parts: Parts, domains: frozenset[str] | None, name: str) -> None:
+    """Lessons outlive their tool, in case it is registered again."""
+    learning = parts.funnel.recall.learning
+    await learning.catch_up()
+    if not ((name in parts.catalog.tools or learning.lessons(name)) and _within(parts, domains, name)):
+        raise NotFound(f"there is no tool {name[:128]!r}")
+
+
+def _require_every_domain(caller: Caller) -> None:
+    if caller.domains(Role.ROLE_OPERATOR) is not None:
+        raise NotPermitted("this touches every domain, and the key is an operator of only some")
