@@ -7,7 +7,7 @@ import uuid
 import click
 
 from agent_reach import AsyncReach
-from reach_server.cli.client import _follow_config
+from reach_server.cli.client import follow_config
 
 
 @click.command("mcp")
@@ -21,7 +21,7 @@ def command(context: click.Context, user: str) -> None:
     from reach_server.api.mcp.agent import parse_user
     from reach_server.api.mcp.stdio import serve_stdio
 
-    _follow_config()
+    follow_config()
     options = context.find_root().params
     asyncio.run(
         serve_stdio(

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from reach_server.settings.section import Section
 
@@ -25,10 +25,16 @@ class HttpSettings(Section):
     allowed_origins: tuple[str, ...] = ()
     """Web pages on other origins that may call it."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_off(cls, data: object) -> object:
+        """Elsewhere in the settings, null stands for the default."""
+        return data | {"listen": "off"} if isinstance(data, dict) and data.get("listen", "") is None else data
+
     @field_validator("listen", mode="before")
     @classmethod
     def _address(cls, listen: object) -> object:
-        if listen in (None, False, "", "off"):
+        if listen is False or listen == "off":
             return None
         host_and_port(str(listen))
         return listen

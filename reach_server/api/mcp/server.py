@@ -60,8 +60,13 @@ def mcp_server(agent_of: Callable[[Context], Agent]) -> Server[Any]:
 
 async def _run(agent: Agent, context: Context, params: CallToolRequestParams, given: dict[str, Any]) -> Result:
     if params.name == FIND:
-        # The client's model chooses; a second model in the server would only add its delay.
-        dispatch = DispatchRequest(**given, user=agent.user, session_id=agent.session_id, choose=False)
+        dispatch = DispatchRequest(
+            query=given["query"],
+            top_k=int(given["top_k"]) if "top_k" in given else None,
+            user=agent.user,
+            session_id=agent.session_id,
+            choose=False,  # The client's model chooses; a second one in the server would only add its delay.
+        )
         return results.found(await agent.rpc(dispatch))
     if params.name == FETCH:
         return results.page(await agent.rpc(FetchResultRequest(**given, user=agent.user)))

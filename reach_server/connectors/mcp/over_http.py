@@ -67,8 +67,9 @@ class _Wire(httpx2.AsyncHTTPTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         current = attempt.get()
+        call = current.request if current else None
         try:
-            response = await super().handle_async_request(await self._authorized(request, current and current.request))
+            response = await super().handle_async_request(await self._authorized(request, call))
         except Unusable as error:
             raise Failed(Ending.UNREACHABLE, str(error)) from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
@@ -99,9 +100,9 @@ class _Wire(httpx2.AsyncHTTPTransport):
             if (left := call.deadline - time.monotonic()) <= 0:
                 raise Failed(Ending.UNREACHABLE, "the time ran out before the request could be sent")
             extensions = {**extensions, "timeout": httpx2.Timeout(None, connect=left * 0.9).as_dict()}
-        encoded = [(name, value.encode()) for name, value in outgoing.headers.items()]
+        encoded = [(name.encode(), value.encode()) for name, value in outgoing.headers.items()]
         return httpx2.Request(
-            outgoing.method, outgoing.url, headers=dict(encoded), content=outgoing.body, extensions=extensions
+            outgoing.method, outgoing.url, headers=encoded, content=outgoing.body, extensions=extensions
         )
 
     def _failure(self, request: httpx2.Request, response: httpx2.Response) -> Failed | None:

@@ -1,7 +1,6 @@
 """The `mcpServers` file of desktop clients and editors, as upstream settings."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)\}$")
 
 
-def servers_in(path: Path) -> Iterator[tuple[str, Any]]:
+def servers_in(path: Path) -> dict[str, Any]:
     """Each server's entry, under a name that an upstream can have if there is one near its own."""
     document = read_document(path)
     if isinstance(document, dict) and isinstance(document.get("mcp"), dict):
@@ -21,8 +20,11 @@ def servers_in(path: Path) -> Iterator[tuple[str, Any]]:
     servers = isinstance(document, dict) and (document.get("mcpServers") or document.get("servers"))
     if not isinstance(servers, dict):
         raise SetupError(f'{path}: expected {{"mcpServers": {{"<name>": {{"url" or "command": ...}}}}}}')
+    named: dict[str, Any] = {}
     for name, entry in servers.items():
-        yield re.sub(r"[^A-Za-z0-9_-]+", "_", str(name)).strip("_-")[:48] or str(name), entry
+        near = re.sub(r"[^A-Za-z0-9_-]+", "_", str(name)).strip("_-")[:48]
+        named[near if near and near not in servers and near not in named else str(name)] = entry or {}
+    return named
 
 
 def settings_of(entry: Any) -> dict[str, Any]:
