@@ -37,7 +37,7 @@ def to_yaml(value: Any) -> str:
 
 
 def to_document(configuration: Configuration) -> dict[str, Any]:
-    plain = {"upstreams": [], "overlays": {}, "policy": {}} | to_plain(configuration, compact=True)
+    plain: dict[str, Any] = {"upstreams": [], "overlays": {}, "policy": {}} | to_plain(configuration, compact=True)
     for upstream in plain["upstreams"]:
         if "tools" in upstream:
             upstream["tools"] = [tool["definition"] | {"request": tool["request"]} for tool in upstream["tools"]]

@@ -25,8 +25,7 @@ def command(path: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(document)
     elif path:
-        click.echo(
-            f"Wrote {len(document['upstreams'])} upstreams, {len(document['overlays'])} overlays and the policy to {path}."
-        )
+        upstreams, overlays = len(document["upstreams"]), len(document["overlays"])
+        click.echo(f"Wrote {upstreams} upstreams, {overlays} overlays and the policy to {path}.")
     else:
         click.echo(configuration_files.to_yaml(document), nl=False)

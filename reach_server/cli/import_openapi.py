@@ -11,7 +11,7 @@ from reach_server import jsontext
 from reach_server.cli.client import rpc
 from reach_server.cli.output import json_option
 from reach_server.cli.upstream_options import Plain, find_upstream, overlaid, print_import, upstream_options
-from reach_server.connectors.openapi.document import Document
+from reach_server.connectors.openapi.document import Document, shown
 from reach_server.connectors.openapi.importer import Imported, Options, import_document
 from reach_server.connectors.openapi.naming import upstream_name
 from reach_server.settings.section import parse
@@ -61,12 +61,12 @@ def command(
     upstream = _name(name or upstream_name(document))
     known = None if dry_run else find_upstream(upstream)
     stored = jsontext.loads(known.settings_json) if known else {}
-    flags = {"url": base_url, "health_url": health_url, "envelope": {} if envelope else None}
+    flags: Plain = {"url": base_url, "health_url": health_url, "envelope": {} if envelope else None}
     plain = overlaid(overlaid(stored, {key: value for key, value in flags.items() if value is not None}), changes)
     by_hand = plain.get("url", document.server()) != document.server()
     plain.setdefault("url", _address(document) or _NO_ADDRESS)
     if plain["url"] == _NO_ADDRESS and not dry_run:
-        raise click.ClickException(f"{source} does not say where the API is; give --base-url")
+        raise click.ClickException(f"{shown(source)} does not say where the API is; give --base-url")
     settings = parse(UpstreamSettings, plain, f"upstream {upstream}")
     if settings.kind != "http":
         raise click.ClickException(f"the upstream {upstream} is an MCP server; choose another --name")
@@ -87,7 +87,7 @@ def command(
     _report(upstream, settings, found, response, as_json)
     if not found.tools or (response and all(answer.error for answer in response.registrations)):
         filtered = " that the filters select" if tags or paths or methods else ""
-        raise click.ClickException(f"{source} has no operation{filtered} that can be imported")
+        raise click.ClickException(f"{shown(source)} has no operation{filtered} that can be imported")
 
 
 def _report(

@@ -50,7 +50,7 @@ def upstream_options(command: Callable[..., None]) -> Callable[..., None]:
             changes = overlaid(changes, functools.reduce(lambda inner, key: {key: inner}, reversed(path), given), True)
         command(changes=changes, **others)
 
-    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), collect)  # type: ignore[return-value]
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), collect)
 
 
 def overlaid(settings: Plain, changes: Plain, keep_nulls: bool = False) -> Plain:

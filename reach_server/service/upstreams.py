@@ -111,11 +111,12 @@ def _levels(parts: Parts, name: str) -> dict[str, pb.ToolLevel]:
 
 def _level(tool: Tool) -> pb.ToolLevel:
     binding = tool.binding or {}
+    suggested = binding.get("suggested_level") or "unspecified"
     return pb.ToolLevel(
         tool=tool.name,
         operation=f"{binding['method']} {binding['path']}" if "path" in binding else "",
         summary=tool.definition.description.partition("\n")[0][:200],
         level=tool.level,
-        suggested_level=f"SECURITY_LEVEL_{(binding.get('suggested_level') or 'unspecified').upper()}",
+        suggested_level=SecurityLevel.Value(f"SECURITY_LEVEL_{suggested.upper()}"),
         reviewed="security_level" in versions.overlay_of(tool),
     )

@@ -2,7 +2,7 @@
 
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -32,11 +32,15 @@ def _reference(text: str) -> str:
 
 
 def check_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s{}]", text) or parts.port == 0:
-        raise ValueError("expected an address such as https://api.example.com/v1")
-    if "@" in parts.netloc:
+    if re.match(r"\w+://[^/]*@", text):
         raise ValueError("an address may not hold a password; use auth.basic")
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and (parts.hostname or "").encode("idna") and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"[\s{}]", text):
+        raise ValueError("expected an address such as https://api.example.com/v1")
     if "?" in text or "#" in text:
         raise ValueError("an address may not hold a query or fragment; put fixed parameters under `query`")
     return text
@@ -177,8 +181,11 @@ class UpstreamSettings(Section):
             raise ValueError("args, env and cwd need a command")
         if self.kind == "mcp" and (self.envelope or self.health_url):
             raise ValueError("envelope and health_url are for an upstream of kind http")
-        if self.health_url and not self.health_url.startswith("/"):
-            check_url(self.health_url.partition("?")[0])
+        page, _, query = (self.health_url or "/").partition("?")
+        if not page.startswith("/"):
+            check_url(page)
+        if any(SECRET_NAME.search(name) for name, _ in parse_qsl(query)):
+            raise ValueError("health_url looks as if it holds a secret; put that under `query`")
         for place, values in (("headers", self.headers), ("query", self.query)):
             for name, value in values.items():
                 if SECRET_NAME.search(name) and not REFERENCE.fullmatch(value):

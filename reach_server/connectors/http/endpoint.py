@@ -74,7 +74,10 @@ class Endpoint:
         """Add fixed headers, credentials and the signature. They replace any header of the same name."""
         if time.monotonic() >= self._reread_at:
             self._read()
+        cookies = request.headers.get("Cookie")
         request.headers.update(self._headers)
+        if cookies and (fixed := request.headers["Cookie"]) != cookies:
+            request.headers["Cookie"] = f"{fixed}; {cookies}"
         if self._query:
             request.add_query(self._query)
         if self._tokens:

@@ -10,7 +10,7 @@ from reach_server.settings.upstreams import REFERENCE
 
 # A shorter value is more likely to be an ordinary word of a result than an echo.
 _SHORTEST_IN_RESULT, _SHORTEST_IN_MESSAGE = 8, 4
-_REMEMBERED = 64
+_REMEMBERED = 128
 
 
 class Unusable(DependencyUnavailable):
@@ -55,6 +55,6 @@ class Secrets:
 
 def _spellings(value: str) -> set[str]:
     """As it is, in a URL and in JSON; also without a scheme word, such as "Bearer"."""
-    forms = {value, value.split()[-1]}
+    forms = {value, *value.split()[-1:]}
     escaped = {jsontext.dumps(form)[1:-1] for form in forms}
     return forms | escaped | {quote(form, safe="") for form in forms} | {form.replace("/", "\\/") for form in escaped}

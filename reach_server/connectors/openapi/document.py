@@ -3,13 +3,13 @@
 import http.client
 import re
 import ssl
-import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.error import HTTPError, URLError
+from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 from reach_server import files
 from reach_server.errors import SetupError
@@ -59,9 +59,9 @@ class Route:
 class Document:
     def __init__(self, root: Any, source: str = "the document", tls: ssl.SSLContext | None = None) -> None:
         if not isinstance(root, dict) or not root.keys() & {"openapi", "swagger", "paths"}:
-            raise SetupError(f"{source}: not an OpenAPI document: it has no `openapi`, `swagger` or `paths`")
+            raise SetupError(f"{shown(source)}: not an OpenAPI document: it has no `openapi`, `swagger` or `paths`")
         if not (version := text(root.get("openapi") or root.get("swagger") or "3")).startswith(("2", "3")):
-            raise SetupError(f"{source}: version {version:.20} is not read; Swagger 2.0 and OpenAPI 3 are")
+            raise SetupError(f"{shown(source)}: version {version:.20} is not read; Swagger 2.0 and OpenAPI 3 are")
         self.root, self.source, self._tls = root, source, tls
         self._uri = urldefrag(source).url if _is_url(source) else Path(source).absolute().as_uri()
         self._files: dict[str, Any] = {self._uri: root}
@@ -177,6 +177,11 @@ class Document:
         return content
 
 
+def shown(source: str) -> str:
+    """A URL may hold a key."""
+    return re.sub(r"//[^/]*@", "//", source.partition("?")[0]) if _is_url(source) else source
+
+
 def _is_url(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
 
@@ -208,21 +213,21 @@ def _objects(root: Any) -> Iterator[Node]:
 
 
 def _download(url: str, tls: ssl.SSLContext | None) -> Any:
-    shown = re.sub(r"//[^/]*@", "//", url.partition("?")[0])
+    name = shown(url)
     try:
         # Springfox names its groups in the query, often in Chinese.
         request = urllib.request.Request(
-            urllib.parse.quote(url, safe="%/:?#[]@!$&'()*+,;="),
+            quote(url, safe="%/:?#[]@!$&'()*+,;="),
             headers={"Accept": "application/json, application/yaml, */*", "User-Agent": "agent-reach"},
         )
         with urllib.request.urlopen(request, timeout=_DOWNLOAD_SECONDS, context=tls) as response:
             if response.headers.get_content_type() == "text/html" and response.peek().lstrip().startswith(b"<"):
-                raise SetupError(f"{shown}: this is a web page; give the address of the JSON or YAML behind it")
+                raise SetupError(f"{name}: this is a web page; give the address of the JSON or YAML behind it")
             data = response.read(files.MOST_BYTES + 1)
-    except urllib.error.HTTPError as error:
+    except HTTPError as error:
         advice = "; download it with your credentials and import the file" if error.code in (401, 403) else ""
-        raise SetupError(f"{shown}: the server answered HTTP {error.code}{advice}") from None
+        raise SetupError(f"{name}: the server answered HTTP {error.code}{advice}") from None
     except (OSError, ValueError, http.client.HTTPException) as error:
-        cause = error.reason if isinstance(error, urllib.error.URLError) else type(error).__name__
-        raise SetupError(f"{shown}: cannot be fetched: {cause}") from None
-    return files.parse_document(files.decode(data, shown), shown)
+        cause = error.reason if isinstance(error, URLError) else type(error).__name__
+        raise SetupError(f"{name}: cannot be fetched: {cause}") from None
+    return files.parse_document(files.decode(data, name), name)

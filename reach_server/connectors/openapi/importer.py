@@ -83,7 +83,7 @@ class _Importer:
             found.warnings.append(f"webhooks are requests that the API sends, so they are no tools: {', '.join(hooks)}")
         if self._enveloped * 2 > len(found.tools) and not self._settings.envelope:
             found.warnings.append(
-                "replies look like {code, data} envelopes. Declare that (--envelope), or failures will count as successes"
+                "replies look like {code, data} envelopes. Give --envelope, or failures will count as successes"
             )
         return found
 
@@ -95,7 +95,7 @@ class _Importer:
         level = levels.suggest(route)
         inputs = self._inputs.read(route, reads=level == "readonly")
         content = self._success(route)
-        request = inputs.request | {"suggested_level": level, "accept": _accept(content)}
+        request: Node = inputs.request | {"suggested_level": level, "accept": _accept(content)}
         request["path"] = self._own_base(route) + request["path"]
         operation = parse(Operation, request, "request")
 

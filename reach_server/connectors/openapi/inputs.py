@@ -77,7 +77,11 @@ class InputReader:
         for (place, name), node in declared.items():
             if place == "header" and name in ((key.header or "").lower(), "idempotency-key", "x-idempotency-key"):
                 inputs.request["key_header"] = text(node["name"])
-            elif (place, name) in self._supplied or (place == "query" and name == key.query and not reads) or (place == "query" and any(pair.partition("=")[0] == name for pair in fixed)):
+            elif (
+                (place, name) in self._supplied
+                or (place == "query" and name == key.query and not reads)
+                or (place == "query" and any(pair.partition("=")[0] == name for pair in fixed))
+            ):
                 continue
             elif place in ("query", "header", "cookie") and _can_send(place, name):
                 self._parameter(inputs, place, text(node["name"]), node)
@@ -170,7 +174,10 @@ class InputReader:
             if not structured or not kind.startswith("text/"):
                 body["file"] = not kind.startswith("text/") and "xml" not in kind
                 note = FILE_HINT if body["file"] else f"The request's body, as {kind}."
-                schema = {"type": "string", "description": f"{text(node.get('description')):.1000} {note}".strip()}
+                schema: Node = {
+                    "type": "string",
+                    "description": f"{text(node.get('description')):.1000} {note}".strip(),
+                }
                 body["argument"] = inputs.add("body", "body", schema, required)
                 return
 

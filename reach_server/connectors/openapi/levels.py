@@ -1,4 +1,4 @@
-"""The level that an operation's wording suggests. It is only a guess for an operator to accept, and errs on the strict side."""
+"""The level that an operation's wording suggests. It is a guess for an operator to accept, and leans strict."""
 
 import re
 

@@ -174,14 +174,13 @@ class Schemas:
             schema["properties"] = {name: self.convert(part) for name, part in properties.items()}
         if required:
             schema["required"] = required
-        items = node.get("items")
-        if isinstance(items, list):
-            node = node | ({"items": items[0]} if len(items) == 1 else {"prefixItems": items, "items": None})
+        if isinstance(slots := node.get("items"), list):
+            node = node | ({"items": slots[0]} if len(slots) == 1 else {"prefixItems": slots, "items": None})
         for word in _ONE:
-            if isinstance(part := node.get(word), dict) or (word == "items" and isinstance(part, str)):
-                schema[word] = self.convert(part)
-            elif isinstance(part, bool) and word in ("items", "additionalProperties"):
-                schema[word] = part
+            if isinstance(inner := node.get(word), dict) or (word == "items" and isinstance(inner, str)):
+                schema[word] = self.convert(inner)
+            elif isinstance(inner, bool) and word in ("items", "additionalProperties"):
+                schema[word] = inner
         if node.get("prefixItems"):
             schema["prefixItems"] = [self.convert(part) for part in listed(node["prefixItems"])]
         if named := mapping(node.get("patternProperties")):

@@ -1,6 +1,7 @@
 """The life of one replica's connection to one upstream, under one set of settings."""
 
 import asyncio
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
@@ -59,6 +60,8 @@ class Link:
             request.user_token.strip() and request.user_token.isprintable()
         ):
             return Reply(Ending.TOOL_ERROR, message="Nothing was sent: this tool needs the user to be signed in to it.")
+        if request.user_token and not self.endpoint.settings.auth.user_token:
+            request = dataclasses.replace(request, user_token="")
         self._calls += 1
         try:
             return await self.connector.call(request)
