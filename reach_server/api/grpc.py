@@ -89,9 +89,13 @@ class GrpcDoor:
         except ReachError as error:
             await _abort(context, error)
 
-    async def _host(self, requests: AsyncIterator[host_service_pb2.HostRequest], context: Context) -> None:
+    async def _host(self, _: object, context: Context) -> None:
+        async def requests() -> AsyncIterator[host_service_pb2.HostRequest]:
+            while (request := await context.read()) is not grpc.aio.EOF:
+                yield request
+
         try:
-            await hosting.host(self._service.parts, await self._authenticate(context), aiter(requests), context.write)
+            await hosting.host(self._service.parts, await self._authenticate(context), requests(), context.write)
         except ReachError as error:
             await _abort(context, error)
 

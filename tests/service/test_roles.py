@@ -45,6 +45,17 @@ ALLOWED = {
     "AcceptSuggestions": "operator",
     "DisableZombies": "operator",
     "DeleteZombies": "",
+    "ListLearning": READERS,
+    "GetLearning": READERS,
+    "ResetLearning": "operator",
+    "EraseLearning": "operator",
+    "PutUpstream": "",
+    "ListUpstreams": "",
+    "DeleteUpstream": "",
+    "ListLevels": "",
+    "SetLevels": "",
+    "ExportConfiguration": "",
+    "ApplyConfiguration": "",
 }
 METHODS = {
     method.name: method

@@ -38,7 +38,7 @@ def test_a_redis_that_forgets_is_refused(serve, tmp_path, options, cause):
 
 
 def test_a_redis_that_is_not_there_is_named_without_its_password(serve):
-    with pytest.raises(StoreUnavailable, match="127.0.0.1") as error:
+    with pytest.raises(StoreUnavailable, match=r"127\.0\.0\.1") as error:
         serve({"redis_url": f"redis://:hunter2@127.0.0.1:{free_port()}"}).__enter__()
     assert "hunter2" not in str(error.value)
 
@@ -85,10 +85,10 @@ def test_a_cluster_works_through_any_of_its_nodes(serve, tmp_path):
         empty.ask("CLUSTER", "MEET", "127.0.0.1", owner.port, buses[1])
         wait_until(lambda: all(b"cluster_state:ok" in node.ask("CLUSTER", "INFO") for node in (empty, owner)))
         first, second = (stack.enter_context(serve({"redis_url": node.url}, "one")) for node in (empty, owner))
-        reach, ledger = shop(first)
+        reach, _ = shop(first)
         assert [refund(client, "a").result for client in (second.client(), reach)] == [1, 1]
         assert reach.dispatch("refund my order").candidates
-        assert reach.report().coverage == 1
+        wait_until(lambda: reach.report().coverage == 1)
 
 
 def test_a_sentinel_failover_keeps_keys_and_needs_no_restart(serve, tmp_path):
