@@ -1,8 +1,9 @@
 """Labelled suites, loaded into the server's own index with no server around it."""
 
 import json
+import random
 import shelve
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,6 +16,7 @@ from agent_reach.plain import from_plain
 from agent_reach.v1.tool_pb2 import ToolDefinition
 from reach_server.catalog.definition import check_definition
 from reach_server.catalog.versions import draft
+from reach_server.dispatch.learning.lessons import MOST_PER_TOOL
 from reach_server.dispatch.recall.entry import Taught, entry, texts
 from reach_server.dispatch.recall.index import Evidence, Index, Subset
 from reach_server.dispatch.recall.profile import profile
@@ -48,11 +50,17 @@ class Remembering:
 
 @dataclass
 class Suite:
-    name: str
     tools: list[Row]
     requests: list[Row]
 
-    def evidence(self, encoders: Sequence[Encoder], taught: Mapping[str, Taught] = {}) -> list[Evidence]:
+    def sample(self, size: int, chance: random.Random) -> "Suite":
+        """About `size` of its tools, with requests for them, and requests for the others as ones that nothing fits."""
+        names = {name for row in chance.sample(self.requests, size) for name in row["expected"]}
+        fitting = [row for row in self.requests if names.issuperset(row["expected"])][:20]
+        others = [row | {"expected": []} for row in self.requests if names.isdisjoint(row["expected"])]
+        return Suite([tool for tool in self.tools if tool["name"] in names], fitting + chance.sample(others, 20))
+
+    def evidence(self, encoders: Sequence[Encoder], taught: Mapping[str, Taught]) -> list[Evidence]:
         """For each request, as Dispatch would gather it."""
         index, everything = Index(len(encoders)), Subset(lambda _: True)
         tools = [draft(check_definition(from_plain(ToolDefinition, tool))) for tool in self.tools]
@@ -75,7 +83,7 @@ def rows(path: Path) -> list[Row]:
 
 
 def public(data: Path, name: str, requests: str = "dev") -> Suite:
-    return Suite(name, rows(data / name / "tools.jsonl"), rows(data / name / f"{requests}.jsonl"))
+    return Suite(rows(data / name / "tools.jsonl"), rows(data / name / f"{requests}.jsonl"))
 
 
 def small(tools_in: str, requests_in: str) -> list[Suite]:
@@ -99,5 +107,19 @@ def small(tools_in: str, requests_in: str) -> list[Suite]:
         foreign = [lines[-1] for other in catalogues.values() if other is not catalogue for lines in other.values()]
         for part in (tools, tools[:1], tools[1:4], tools[4:]):
             fitting = [row for tool in part for row in asking(catalogue[tool["name"]][1:], tool["name"])]
-            suites.append(Suite(f"{requests_in} to {tools_in}", part, fitting + asking(nothing + foreign)))
+            suites.append(Suite(part, fitting + asking(nothing + foreign)))
     return suites
+
+
+def history(
+    past: Iterable[Row], only: Collection[str] | None = None, most: int = MOST_PER_TOOL, wrong: float = 0
+) -> dict[str, Taught]:
+    """Lessons from past requests, each by a user of its own, a share of them naming a tool at random."""
+    pairs = [(row["query"], name) for row in past for name in row["expected"] if only is None or name in only]
+    taught: dict[str, dict[str, float]] = {name: {} for _, name in pairs}
+    chance, names = random.Random(1), list(taught)
+    for request, name in pairs:
+        lessons = taught[chance.choice(names) if chance.random() < wrong else name]
+        if len(lessons) < most:
+            lessons[request] = 1
+    return dict(taught)

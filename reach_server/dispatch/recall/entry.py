@@ -10,11 +10,14 @@ from reach_server.dispatch.recall.links import Links
 from reach_server.dispatch.recall.profile import Profile
 from reach_server.dispatch.recall.text import is_english
 from reach_server.dispatch.recall.topic import topics
-from reach_server.dispatch.recall.words import Bag, bag
+from reach_server.dispatch.recall.words import Bag, bag, taught_bag
 from reach_server.encoding.encoder import Vectors
 
 ANY_LANGUAGE, ENGLISH = 0, 1
 """The encoders, by position."""
+
+_SUMMARY_WEIGHT = 2
+"""In the centre of a tool's past requests, its description counts as this many."""
 
 Taught = Mapping[str, float]
 """Past requests that led to a tool, and the weight of each."""
@@ -35,6 +38,7 @@ class Entry:
     english: bool
     bag: Bag
     links: Links
+    taught_bag: Bag | None
     taught: float
 
 
@@ -58,7 +62,10 @@ def entry(
     placements = []
     for encoder, known in enumerate(vectors):
         own, not_for, requests = texts(profile, taught, encoder) if known else ([], [], [])
-        centre = [np.sum([known[text] * taught[text] for text in requests], axis=0)] if requests else []
+        lessons = [known[text] * taught[text] for text in requests]
+        centre = [np.sum([*lessons, _SUMMARY_WEIGHT * known[profile.summary]], axis=0)] if lessons else []
         groups = [known[text] for text in own], [known[text] for text in not_for], centre
         placements.append(Placement(*(list(topics(np.array(g), small_talk[encoder])) if g else [] for g in groups)))
-    return Entry(tool, profile.english, bag(profile, taught.items()), profile.links, sum(taught.values())), placements
+    return Entry(
+        tool, profile.english, bag(profile), profile.links, taught_bag(taught) if taught else None, sum(taught.values())
+    ), placements

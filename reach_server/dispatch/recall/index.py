@@ -42,6 +42,7 @@ class Reading:
     vectors: Vectors | None
     english: bool
     gives_id: bool
+    pleads: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +54,12 @@ class Evidence:
     """How many were searched."""
     entries: list[Entry]
     nearest: Scores
-    summary: Scores
-    not_for: Scores
+    summaries: Vectors
+    """The vector of each one's name and description."""
     taught: Scores
+    taught_words: Scores
+    trust: Scores
+    """The weight of each one's lessons."""
     asked: Asked
     matched: Scores
     """By signal, request word and candidate."""
@@ -70,7 +74,7 @@ class Index:
         self._entries: dict[int, Entry] = {}
         self._free: list[int] = []
         self._subsets: weakref.WeakSet[Subset] = weakref.WeakSet()
-        self._words = WordIndex()
+        self._words, self._taught_words = WordIndex(), WordIndex()
         self._own, self._not_for, self._taught = ([VectorIndex(exact_up_to) for _ in range(encoders)] for _ in range(3))
 
     def put(self, entry: Entry, placements: Sequence[Placement]) -> None:
@@ -109,21 +113,24 @@ class Index:
             slots.update(slot for name in also if subset.mask[slot := self._slots.get(name, 0)])
             # By name, so that equal scores rank the same on every replica.
             ordered = sorted(slots, key=lambda slot: self._entries[slot].tool.name)
-            return self._evidence(reading, subset.size, asked, ordered) if ordered else None
+            if vectors is not None and (refusals := self._not_for[encoder]):
+                nearer = refusals.similarity(vectors[:1], ordered) > self._own[encoder].similarity(vectors[:1], ordered)
+                ordered = [slot for slot, refused in zip(ordered, nearer[0], strict=True) if not refused]
+            return self._evidence(reading, subset.size, asked, ordered, learned) if ordered else None
 
-    def vector(self, name: str) -> Vectors | None:
+    def vectors(self, names: Iterable[str]) -> Vectors:
         with self._lock:
-            return self._own[ANY_LANGUAGE].first(self._slots.get(name, 0))
+            return self._own[ANY_LANGUAGE].first([self._slots.get(name, 0) for name in names])
 
     def neighbours(self, name: str, subset: Subset, count: int) -> list[tuple[str, float]]:
         """The tools nearest to this one, with their cosines."""
         with self._lock:
             vectors, own = self._own[ANY_LANGUAGE], self._slots.get(name, 0)
-            if (vector := vectors.first(own)) is None:
+            if not (vector := vectors.first([own])).any():
                 return []
-            found = vectors.nearest(vector[None], subset.mask, subset.size / len(self._entries), count + 1)
+            found = vectors.nearest(vector, subset.mask, subset.size / len(self._entries), count + 1)
             slots = [slot for part in found for slot in part.tolist() if slot != own]
-            cosines = vectors.similarity(vector[None], slots)[1][0].tolist()
+            cosines = (vectors.first(slots) @ vector[0]).tolist()
             pairs = zip((self._entries[slot].tool.name for slot in slots), cosines, strict=True)
             return sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:count]
 
@@ -136,19 +143,24 @@ class Index:
                 if counted:
                     subset.count(slot, counted, present)
         self._words.put(slot, entry.bag if entry else None)
+        self._taught_words.put(slot, entry.taught_bag if entry else None)
         for encoder, placement in enumerate(placements):
             self._own[encoder].put(slot, placement.own)
             self._not_for[encoder].put(slot, placement.not_for)
             self._taught[encoder].put(slot, placement.taught)
 
-    def _evidence(self, reading: Reading, tools: int, asked: Asked, slots: list[int]) -> Evidence:
-        if reading.vectors is None:
-            nearest = summary = not_for = taught = np.full((len(reading.words), len(slots)), np.nan, np.float32)
-        else:
-            nearest, summary = self._own[reading.encoder].similarity(reading.vectors, slots)
-            not_for, _ = self._not_for[reading.encoder].similarity(reading.vectors, slots)
-            taught, _ = self._taught[reading.encoder].similarity(reading.vectors, slots)
-        entries = [self._entries[slot] for slot in slots]
-        return Evidence(
-            reading, tools, entries, nearest, summary, not_for, taught, asked, self._words.match(asked, slots)
+    def _evidence(self, reading: Reading, tools: int, asked: Asked, slots: list[int], learned: bool) -> Evidence:
+        own, taught = (
+            np.full((len(reading.words), len(slots)), np.nan, np.float32)
+            if reading.vectors is None
+            else source[reading.encoder].similarity(reading.vectors, slots)
+            for source in (self._own, self._taught)
         )
+        entries, summaries = [self._entries[slot] for slot in slots], self._own[reading.encoder].first(slots)
+        trust = np.array([entry.taught * learned for entry in entries], np.float32)
+        taught_words = np.zeros_like(own)
+        if trust.any():
+            again = self._taught_words.ask(reading.words)
+            taught_words = again.weights @ self._taught_words.match(again, slots)[0]
+        matched = self._words.match(asked, slots)
+        return Evidence(reading, tools, entries, own, summaries, taught, taught_words, trust, asked, matched)

@@ -25,7 +25,7 @@ class Links:
     searches: bool
 
 
-def links(name: str, description: str, parameters: dict[str, Any], results: list[str]) -> Links:
+def links(name: str, description: str, parameters: dict[str, Any], results: list[str], writes: bool) -> Links:
     """`results` are the names of its result's fields."""
     own = frozenset(words(name))
     required = [words(key) for key in parameters.get("required", ())]
@@ -33,7 +33,7 @@ def links(name: str, description: str, parameters: dict[str, Any], results: list
     searches = bool(own & _FINDS or _QUERY.intersection(parameters.get("required", ())))
     returned = [key[-2] for key in map(words, results) if len(key) > 1 and key[-1] in _ID]
     yields = frozenset([*own, *returned, *(words(description)[:30] if searches else ())])
-    return Links(needs, frozenset() if needs else yields, searches)
+    return Links(needs, frozenset() if needs or writes else yields, searches)
 
 
 def gives_id(request: str) -> bool:

@@ -51,7 +51,7 @@ def profile(tool: Tool) -> Profile:
         phrases=phrases,
         not_for=_tidy(*definition.agent.not_for),
         parameters=" ".join(f"{key} {_about(schema)} {_choices(schema)}" for key, schema in parameters),
-        links=links(name, description, arguments, [key for key, _ in results]),
+        links=links(name, description, arguments, [key for key, _ in results], tool.writes and bool(tool.level)),
     )
 
 

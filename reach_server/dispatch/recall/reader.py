@@ -1,5 +1,6 @@
 """A request's one pass through an encoder."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from reach_server.dispatch.recall.entry import ANY_LANGUAGE, ENGLISH
@@ -10,6 +11,10 @@ from reach_server.dispatch.recall.topic import topics
 from reach_server.encoding.encoder import Encoder, Vectors
 
 _REQUEST_BYTES, _CONTEXT_BYTES = 1000, 400
+# Asks for something to be done, as against a question in general.
+_PLEA = re.compile(r"(?i)\b(?:me|my|please|(?:can|could) you|i need|i want)\b|[帮请我]")
+# Ids, dates and quotation marks say nothing about the tool, and take up a sixth of a detailed request's tokens.
+_NOISE = re.compile(r"""(?a)\b(?=[\w:.-]{5})(?:[A-Za-z_:.-]*\d){2}[\w:-]*|["“”]|\B'|'\B""")
 
 
 def read(
@@ -21,9 +26,10 @@ def read(
         parts.append(context)
     found = [words(part) for part in parts]
     views = [[word for part in found for word in part], *(found if len(parts) > 1 else ())]
-    english, has_id = all(map(is_english, parts)), any(map(gives_id, parts))
+    english, has_id, pleads = all(map(is_english, parts)), any(map(gives_id, parts)), any(map(_PLEA.search, parts))
     if not encoders or not parts:
-        return Reading(views, ANY_LANGUAGE, None, english, has_id)
+        return Reading(views, ANY_LANGUAGE, None, english, has_id, pleads)
     encoder = ENGLISH if len(encoders) > 1 and english_tools and english else ANY_LANGUAGE
-    vectors = topics(encoders[encoder].encode_clauses(parts)[: len(views)], small_talk.get(encoder))
-    return Reading(views, encoder, vectors, english, has_id)
+    plain = [_NOISE.sub("", part).strip() or part for part in parts]
+    vectors = topics(encoders[encoder].encode_clauses(plain)[: len(views)], small_talk.get(encoder))
+    return Reading(views, encoder, vectors, english, has_id, pleads)

@@ -114,12 +114,12 @@ class Recall:
             except DependencyUnavailable as error:
                 reading, notice = read([], {}, request, context, False), f"Matched by words alone: {error}."
             evidence = self._index.gather(reading, subset, limit, [*also, *follows], learned)
-            matches = rank(evidence, limit, also, learned, follows) if evidence else []
+            matches = rank(evidence, limit, also, follows) if evidence else []
             if aside:
                 self._index.follow(aside)
                 if aside.size and (evidence := self._index.gather(reading, aside, 1, (), learned)):
                     first = matches[0].score if matches else 0
-                    others = [match for match in rank(evidence, limit, (), learned, {}) if match.score > first]
+                    others = [match for match in rank(evidence, limit, (), {}) if match.score > first]
                     return Found(matches, others, notice)
             return Found(matches, [], notice)
 
@@ -137,9 +137,7 @@ class Recall:
 
     async def tool_vectors(self, names: Sequence[str]) -> Vectors:
         """A row for each name: zeros if it is not indexed."""
-        found = await self._in_bulk(lambda: [self._index.vector(name) for name in names])
-        none = np.zeros(max((len(vector) for vector in found if vector is not None), default=0), np.float32)
-        return np.array([none if vector is None else vector for vector in found], np.float32)
+        return await self._in_bulk(lambda: self._index.vectors(names))
 
     async def neighbours(self, names: Sequence[str], count: int) -> dict[str, list[tuple[str, float]]]:
         """For each name, the nearest other tools with their cosines."""

@@ -5,53 +5,111 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reach_server.dispatch.recall import signals
 from reach_server.dispatch.recall.index import Evidence
 from reach_server.dispatch.recall.slots import Scores
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """Log odds for each unit of the signals of the same name."""
+
+    defined: tuple[float, ...] = (13.2, 3.2, 2.5, 0.7, 7.5)
+    taught: tuple[float, ...] = (14.0, 1.0, -2.0, -2.0)
+    fit: tuple[float, ...] = (11.0, -0.3, -0.5, 0.5, 0.6, -1.5)
+
+
+FITTED = Weights()
+
+WHOLE_REQUEST = 2
+"""The whole request counts as this many of its clauses."""
+
+# In log odds, what one user's lessons can add to a tool or take from it: enough to settle a near tie.
+_MOST_GAIN, _MOST_LOSS = 3.0, 1.0
+_FOLLOWING = 3.0
+_LINKED, _SEARCHES, _LEADERS = 0.5, 2.0, 5
+_TRAILING = 0.25
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
     name: str
     score: float
-    """How well it fits the request, from 0 to 1."""
+    """From 0 to 1: the chance that some tool fits the request, lowered by how far this one trails the best."""
     share: float
-    """The chance that it is the best of the candidates."""
+    """The chance that this is the tool, if one of them is."""
     reason: str
 
 
-def strengths(evidence: Evidence, learned: bool) -> Scores:
-    words, name, _, pairs, _ = evidence.asked.weights @ evidence.matched
-    meaning = np.where(np.isnan(evidence.nearest), np.minimum(0.5 * words, 0.6), evidence.nearest)
-    strength: Scores = meaning + 0.25 * words + 0.1 * name + 0.08 * pairs
-    if learned:
-        trust = np.array([entry.taught / (entry.taught + 2) for entry in evidence.entries])
-        strength += trust * np.nan_to_num(evidence.taught - meaning).clip(0, 0.5)
-    return np.where(evidence.not_for > meaning, -1, strength)
-
-
 def rank(
-    evidence: Evidence, limit: int, also: Collection[str], learned: bool, follows: Mapping[str, float]
+    evidence: Evidence, limit: int, also: Collection[str], follows: Mapping[str, float], weights: Weights = FITTED
 ) -> list[Match]:
     names = [entry.tool.name for entry in evidence.entries]
-    strength = strengths(evidence, learned) + [0.1 * follows.get(name, 0) for name in names]
-    odds = np.exp((strength - strength.max(axis=1, keepdims=True)) / 0.05)
-    odds /= odds.sum(axis=1, keepdims=True)
-    odds[0] *= 3
-    share = odds.sum(axis=0) / odds.sum()
-    score = (share / share.max()) ** 0.08 / (1 + np.exp(-8 * (strength.max() - 0.45)))
-    order = np.argsort(-share, kind="stable").tolist()
-    kept = [at for place, at in enumerate(order) if (place < limit or names[at] in also) and strength[0, at] > -0.9]
-    return [Match(names[at], float(score[at]), float(share[at]), _reason(evidence, at)) for at in kept]
+    defined, taught = signals.defined(evidence), None
+    odds = np.einsum("s,svc->vc", np.array(weights.defined, np.float32), defined)
+    gain = np.zeros_like(odds)
+    if evidence.trust.any():
+        taught = signals.taught(evidence, defined)
+        gain = np.einsum("s,svc->vc", np.array(weights.taught, np.float32), taught)
+        gain = gain.clip(-_MOST_LOSS * evidence.trust, _MOST_GAIN * evidence.trust)
+    odds += gain + np.array([_FOLLOWING * follows.get(name, 0) for name in names], np.float32)
+
+    share = _pooled(odds)
+    lent = _lent(evidence, share, odds)
+    # A tool that only finds an id never passes the tool that needs it.
+    standing = np.maximum(share, np.minimum(share + lent, 0.99 * share.max()))
+    fit = np.dot(weights.fit, signals.fit(evidence, defined, taught))
+    score = 1 / (1 + np.exp(-fit - _TRAILING * np.log(standing / standing.max() + 1e-30)))
+
+    def reason(at: int) -> str:
+        """It quotes this request alone, never those that taught the tool."""
+        reasons = [
+            *_resemblances(evidence, at),
+            "similar requests led to it" if gain[:, at].max() > 0.25 else "",
+            "it often follows the previous tool" if names[at] in follows else "",
+            "it finds an id that another candidate needs" if lent[at] > share[at] else "",
+        ]
+        return "; ".join(filter(None, reasons)) or "nothing in common"
+
+    order = enumerate(np.argsort(-standing, kind="stable").tolist())
+    kept = [at for place, at in order if place < limit or names[at] in also]
+    return [Match(names[at], float(score[at]), float(share[at]), reason(at)) for at in kept]
 
 
-def _reason(evidence: Evidence, at: int) -> str:
-    """It quotes the request alone, never what taught the tool."""
-    reasons = []
-    nearest = evidence.nearest[:, at].max()
-    if not np.isnan(nearest):
-        source = "an alias or example" if nearest > evidence.summary[:, at].max() else "its description"
-        reasons.append(f"similarity {nearest:.2f} to {source}")
-    weights = evidence.matched[0, :, at] * evidence.asked.weights[0]
-    if shared := [evidence.asked.words[word] for word in np.argsort(-weights)[:3].tolist() if weights[word] > 0]:
-        reasons.append(f"shares {', '.join(shared)}")
-    return "; ".join(reasons) or "asked for by name"
+def _pooled(odds: Scores) -> Scores:
+    """Each view has one vote to spread, so the best tool for a short clause is not drowned by a long one."""
+    votes = np.exp(odds - odds.max(axis=1, keepdims=True))
+    votes /= votes.sum(axis=1, keepdims=True)
+    votes[0] *= WHOLE_REQUEST
+    share: Scores = votes.sum(axis=0) / votes.sum()
+    return share
+
+
+def _lent(evidence: Evidence, share: Scores, odds: Scores) -> Scores:
+    """What the leaders pass on to the tools that can find the ids they need."""
+    lent = np.zeros_like(share)
+    if evidence.reading.gives_id:
+        return lent
+    links = [entry.links for entry in evidence.entries]
+    for leader in np.argsort(-share, kind="stable")[:_LEADERS].tolist():
+        needs = links[leader].needs
+        if needs and (finders := [at for at, link in enumerate(links) if not needs.isdisjoint(link.yields)]):
+            merit = 0.5 * odds[:, finders].max(axis=0) + [_SEARCHES * links[at].searches for at in finders]
+            lent[finders] += _LINKED * share[leader] * _pooled(merit[None])
+    return lent
+
+
+def _resemblances(evidence: Evidence, at: int) -> list[str]:
+    found = []
+    vectors, nearest = evidence.reading.vectors, float(evidence.nearest[:, at].max())
+    if vectors is not None and nearest > 0:
+        summary = (vectors @ evidence.summaries[at]).max()
+        found.append(
+            f"similarity {nearest:.2f} to {'an alias or example' if nearest > summary + 1e-4 else 'its description'}"
+        )
+    weights = (evidence.matched[0, :, at] * evidence.asked.weights[0]).tolist()
+    shared = sorted((-weight, word) for word, weight in zip(evidence.asked.words, weights, strict=True) if weight)
+    # A Chinese character says little where a word holds it.
+    if telling := [word for _, word in shared if len(word) > 1][:3]:
+        found.append(f"shares {', '.join(telling)}")
+    return found

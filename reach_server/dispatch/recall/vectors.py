@@ -25,6 +25,9 @@ class VectorIndex:
         self._graph: hnswlib.Index | None = None
         self._linked = 0
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
     def put(self, slot: int, vectors: list[Vectors]) -> None:
         """Replace the slot's vectors. Those that stay the same cost nothing."""
         old = {self._matrix[row].tobytes(): row for row in self._rows.get(slot, ())}
@@ -36,8 +39,12 @@ class VectorIndex:
             pairs = zip(kept, vectors, strict=True)
             self._rows[slot] = [self._add(slot, vector) if row is None else row for row, vector in pairs]
 
-    def first(self, slot: int) -> Vectors | None:
-        return self._matrix[self._rows[slot][0]].copy() if slot in self._rows else None
+    def first(self, slots: list[int]) -> Vectors:
+        """Each slot's first vector, or zeros."""
+        rows = np.array([self._rows[slot][0] if slot in self._rows else -1 for slot in slots], np.intp)
+        vectors = self._matrix[rows] if self._size else np.zeros((len(slots), 0), np.float32)
+        vectors[rows < 0] = 0
+        return vectors
 
     def nearest(self, queries: Vectors, allowed: Mask, share: float, count: int) -> list[Slots]:
         """For each query, about `count` allowed slots. `share` is the part of all tools that is allowed."""
@@ -49,15 +56,14 @@ class VectorIndex:
                 return found
         return self._scan(queries, allowed, count)
 
-    def similarity(self, queries: Vectors, slots: list[int]) -> tuple[Scores, Scores]:
-        """Each query's cosine to each slot's nearest vector, and to its first. NaN for a slot that has none."""
-        nearest, first = np.full((2, len(queries), len(slots)), np.nan, np.float32)
-        if rows := {at: self._rows[slot] for at, slot in enumerate(slots) if slot in self._rows}:
+    def similarity(self, queries: Vectors, slots: list[int]) -> Scores:
+        """Each query's cosine to each slot's nearest vector. NaN for a slot that has none."""
+        nearest = np.full((len(queries), len(slots)), np.nan, np.float32)
+        if self._rows and (rows := {at: self._rows[slot] for at, slot in enumerate(slots) if slot in self._rows}):
             starts = np.cumsum([0, *map(len, rows.values())])[:-1]
-            cosines = _cosines(self._matrix[[row for own in rows.values() for row in own]], queries)
-            nearest[:, list(rows)] = np.maximum.reduceat(cosines, starts, axis=1)
-            first[:, list(rows)] = cosines[:, starts]
-        return nearest, first
+            products = cosines(self._matrix[[row for own in rows.values() for row in own]], queries)
+            nearest[:, list(rows)] = np.maximum.reduceat(products, starts, axis=1)
+        return nearest
 
     def _add(self, slot: int, vector: Vectors) -> int:
         if not self._size:
@@ -107,18 +113,18 @@ class VectorIndex:
         if not len(rows):
             return []
         if 3 * len(rows) < self._size:
-            cosines = _cosines(self._matrix[rows], queries)
+            products = cosines(self._matrix[rows], queries)
         else:
-            cosines = _cosines(self._matrix[: self._size], queries)[:, rows]
+            products = cosines(self._matrix[: self._size], queries)[:, rows]
         owners, found = self._owners[rows], []
-        for of_query in cosines + 2:
+        for of_query in products + 2:
             nearest = np.zeros(len(allowed), np.float32)
             np.maximum.at(nearest, owners, of_query)
             found.append(best(nearest, count))
         return found
 
 
-def _cosines(matrix: Vectors, queries: Vectors) -> Scores:
+def cosines(matrix: Vectors, queries: Vectors) -> Scores:
     """In small blocks: on a larger product BLAS starts threads, which spin on the cores that other requests need."""
     whole = len(matrix) - len(matrix) % _BLOCK
     columns = np.ascontiguousarray(queries.T)

@@ -1,10 +1,10 @@
-"""The tools' words: BM25, and how much of a tool's name, description and phrasing a request repeats."""
+"""The tools' words: BM25, and how much of a tool's name and phrasing a request repeats."""
 
 import itertools
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +14,8 @@ from reach_server.dispatch.recall.profile import Profile
 from reach_server.dispatch.recall.slots import Mask, Scores, Slots, best, with_room
 from reach_server.dispatch.recall.text import words
 
-SIGNALS = ("words", "name", "description", "pairs", "learned_words")
-_COUNT, _NAME, _DESCRIPTION, _PAIR, _LEARNED = range(len(SIGNALS))
+_SIGNALS = 3
+_COUNT, _NAME, _PAIR = range(_SIGNALS)
 
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.4
 _PARAMETER_WEIGHT = 0.625
@@ -39,27 +39,35 @@ class Bag:
 
     @property
     def postings(self) -> Iterable[tuple[int, float]]:
-        counts = self.values[:, _COUNT] + self.values[:, _LEARNED]
+        counts = self.values[:, _COUNT]
         return zip(self.keys[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)
 
 
-def bag(profile: Profile, lessons: Iterable[tuple[str, float]] = ()) -> Bag:
-    rows: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(SIGNALS))
+def bag(profile: Profile) -> Bag:
+    rows: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * _SIGNALS)
     name, description = words(profile.name), words(profile.description)[:_MOST_WORDS]
     phrases = [words(phrase) for phrase in profile.phrases]
     for word in itertools.chain(name, description, dict.fromkeys(itertools.chain(*phrases))):
         rows[word][_COUNT] += 1
     for word in words(profile.parameters)[:_MOST_WORDS]:
         rows[word][_COUNT] += _PARAMETER_WEIGHT
-    for column, distinct in ((_NAME, dict.fromkeys(name)), (_DESCRIPTION, dict.fromkeys(description))):
-        for word in distinct:
-            rows[word][column] = 1 / (len(distinct) + 1)
+    for word in name:
+        rows[word][_NAME] = 1 / (len(set(name)) + 1)
     for pair in itertools.chain(*map(_pairs, [name, description, *phrases])):
         rows[pair][_PAIR] = 1
-    for request, weight in lessons:
+    return _packed(rows)
+
+
+def taught_bag(requests: Mapping[str, float]) -> Bag:
+    rows: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * _SIGNALS)
+    for request, weight in requests.items():
         for word in dict.fromkeys(words(request)):
-            rows[word][_LEARNED] += weight
-    values = np.array(list(rows.values()), np.float16).reshape(-1, len(SIGNALS))
+            rows[word][_COUNT] += weight
+    return _packed(rows)
+
+
+def _packed(rows: Mapping[str, list[float]]) -> Bag:
+    values = np.array(list(rows.values()), np.float16).reshape(-1, _SIGNALS)
     return Bag(np.array([_key(word) for word in rows], np.uint32), values)
 
 
@@ -72,6 +80,9 @@ class Asked:
     tools: NDArray[np.intp]
     """How many tools have each."""
     weights: Scores
+
+
+_EMPTY = _packed({})
 
 
 class WordIndex:
@@ -125,9 +136,9 @@ class WordIndex:
         return [best(np.bincount(slots, scores * view).astype(np.float32), count) for view in weights]
 
     def match(self, asked: Asked, slots: list[int]) -> Scores:
-        """By signal, request word and slot."""
-        table = np.zeros((len(SIGNALS), len(asked.keys), len(slots)), np.float32)
-        bags = [self._bags[slot] for slot in slots]
+        """By signal (BM25, part of the name, a pair), request word and slot."""
+        table = np.zeros((_SIGNALS, len(asked.keys), len(slots)), np.float32)
+        bags = [self._bags.get(slot, _EMPTY) for slot in slots]
         keys = np.concatenate([bag.keys for bag in bags])
         # A table of the hashes' low bits sifts out most keys at a fraction of a binary search's cost.
         likely = np.zeros(4096, np.bool_)
@@ -139,7 +150,6 @@ class WordIndex:
         tool = np.searchsorted(np.cumsum([len(bag.keys) for bag in bags]), found, side="right")
         values = np.concatenate([bag.values for bag in bags])[found].astype(np.float32)
         values[:, _COUNT] = self._saturated(values[:, _COUNT], np.array(slots)[tool])
-        values[:, _LEARNED] /= values[:, _LEARNED] + 2
         table[:, word, tool] = values.T
         return table
 

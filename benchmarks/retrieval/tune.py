@@ -1,0 +1,147 @@
+"""Fits recall's weights and measures them. See README.md beside this file."""
+
+import argparse
+import dataclasses
+import dbm.dumb
+import random
+import shelve
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from fitting import Choice, fit_choices, fit_odds
+from suites import PUBLIC, Remembering, Row, Suite, history, public, rows, small
+
+from reach_server.dispatch.recall import signals
+from reach_server.dispatch.recall.entry import Taught
+from reach_server.dispatch.recall.index import Evidence
+from reach_server.dispatch.recall.scoring import FITTED, Weights, rank
+from reach_server.encoding import load_encoders
+from reach_server.encoding.encoder import Encoder
+from reach_server.settings.dispatch import DEFAULT_MIN_SCORE
+from reach_server.settings.encoder import EncoderSettings
+
+Cases = list[tuple[Evidence, Row]]
+Sets = dict[str, Cases]
+
+LANGUAGES = [("en", "en"), ("zh", "zh"), ("en", "zh"), ("zh", "en"), ("mixed", "zh"), ("mixed", "en")]
+# A tool that has no history weighs more in the fit, since it must not lose by the history of others.
+UNTAUGHT_WEIGHT = 4
+# Giving up on a request that fits costs more than offering tools for one that does not.
+NOTHING_WEIGHT = 0.3
+
+
+def cases(encoders: Sequence[Encoder], suites: Sequence[Suite], taught: Mapping[str, Taught]) -> Cases:
+    return [
+        (evidence, row | {"untaught": bool(taught) and not taught.keys() & row["expected"]})
+        for suite in suites
+        for evidence, row in zip(suite.evidence(encoders, taught), suite.requests, strict=True)
+    ]
+
+
+def cold_sets(data: Path, encoders: Sequence[Encoder]) -> Sets:
+    suites = {name: [public(data, name)] for name in (*PUBLIC, "toole-nofit")}
+    for tools_in, requests_in in LANGUAGES:
+        suites[f"small, {requests_in} to {tools_in}"] = small(tools_in, requests_in)
+    chance = random.Random(1)
+    for name in ("toole", "bfcl-live", "acebench-zh"):
+        suites[f"{name}, 8 tools"] = [suites[name][0].sample(8, chance) for _ in range(10)]
+    return {name: cases(encoders, parts, {}) for name, parts in suites.items()}
+
+
+def taught_sets(data: Path, encoders: Sequence[Encoder]) -> Sets:
+    toole, past = public(data, "toole"), rows(data / "toole/train.jsonl")
+    names = [tool["name"] for tool in toole.tools]
+    bfcl = public(data, "bfcl-live")
+    plans = {
+        "toole, all": (toole, history(past)),
+        "toole, 10% wrong": (toole, history(past, wrong=0.1)),
+        "toole, even tools": (toole, history(past, names[::2])),
+        "toole, odd tools": (toole, history(past, names[1::2])),
+        "toole, 2 lessons": (toole, history(past, names[::2], most=2)),
+        "bfcl-live, from its other half": (Suite(bfcl.tools, bfcl.requests[1::2]), history(bfcl.requests[::2])),
+        "toole-nofit, all": (public(data, "toole-nofit"), history(rows(data / "toole-nofit/train.jsonl"))),
+    }
+    return {name: cases(encoders, [suite], taught) for name, (suite, taught) in plans.items()}
+
+
+def wanted(evidence: Evidence, row: Row) -> list[int]:
+    return [at for at, entry in enumerate(evidence.entries) if entry.tool.name in row["expected"]]
+
+
+def fit_cold(sets: Sets) -> Weights:
+    """Each set counts the same, however many requests it has."""
+    choices, requests = [], []
+    for name, own in sets.items():
+        fitting = sum(bool(row["expected"]) for _, row in own)
+        for evidence, row in own:
+            defined = signals.defined(evidence)
+            if name in PUBLIC and (right := wanted(evidence, row)):
+                choices.append(Choice(defined, 0, right, 1 / max(fitting, 300)))
+            weight = 1 / fitting if row["expected"] else NOTHING_WEIGHT / (len(own) - fitting)
+            # Six small sets share their texts, so each counts for less.
+            weight *= 4 if name == "toole-nofit" else 0.5 if name.startswith("small") else 1
+            requests.append((signals.fit(evidence, defined, None), bool(row["expected"]), weight))
+    return Weights(defined=fit_choices(choices), fit=fit_odds(requests))
+
+
+def fit_taught(sets: Sets, weights: Weights) -> Weights:
+    choices = []
+    for evidence, row in (case for name, own in sets.items() if name.startswith("toole,") for case in own):
+        if right := wanted(evidence, row):
+            defined = signals.defined(evidence)
+            known = np.tensordot(weights.defined, defined, 1)
+            weight = UNTAUGHT_WEIGHT if row["untaught"] else 1
+            choices.append(Choice(signals.taught(evidence, defined), known, right, weight))
+    return dataclasses.replace(weights, taught=fit_choices(choices))
+
+
+def measure(own: Cases, weights: Weights) -> str:
+    """Percentages: hit@1, recall@5, recall@5 at the default threshold, fits kept, misfits refused."""
+    fitting, refused = [], []
+    for evidence, row in own:
+        matches, right = rank(evidence, 5, (), {}, weights), set(row["expected"])
+        passed = {match.name for match in matches if match.score >= DEFAULT_MIN_SCORE}
+        if right:
+            found = [right & {match.name for match in matches}, right & passed]
+            fitting.append([matches[0].name in right, *(len(names) / len(right) for names in found), bool(passed)])
+        else:
+            refused.append(not passed)
+    figures = [*np.mean(fitting, axis=0), *([np.mean(refused)] if refused else [])]
+    return "".join(f"{100 * figure:10.1f}" for figure in figures)
+
+
+def report(cold: Sets, taught: Sets, weights: Weights) -> None:
+    print(f"{'':44}{'hit@1':>10}{'recall@5':>10}{'default':>10}{'kept':>10}{'refused':>10}")
+    for name, own in (cold | taught).items():
+        print(f"{name:44}{measure(own, weights)}")
+        if untaught := [(evidence, row) for evidence, row in own if row["untaught"] and row["expected"]]:
+            requests = {row["id"] for _, row in untaught}
+            before = [case for case in cold[name.partition(",")[0]] if case[1]["id"] in requests]
+            print(f"{'  its tools with no history':44}{measure(untaught, weights)}")
+            print(f"{'  the same, before any learning':44}{measure(before, weights)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of suites")
+    parser.add_argument("--fit", action="store_true", help="fit the weights anew, and check each suite left out")
+    arguments = parser.parse_args()
+    cache = platformdirs.user_cache_path("agent-reach", ensure_exists=True) / "tuning"
+    with shelve.Shelf(dbm.dumb.open(cache)) as shelf:
+        encoders = [Remembering(encoder, shelf) for encoder in load_encoders(EncoderSettings())]
+        cold, taught = cold_sets(arguments.data, encoders), taught_sets(arguments.data, encoders)
+    weights = fit_taught(taught, fit_cold(cold)) if arguments.fit else FITTED
+    print(weights)
+    report(cold, taught, weights)
+    if arguments.fit:
+        print("Fitted without the suite that is measured:")
+        for family in ("toole", *PUBLIC[1:], "small"):
+            without = fit_cold({name: own for name, own in cold.items() if not name.startswith(family)})
+            for name in (name for name in cold if name.startswith(family)):
+                print(f"{name:44}{measure(cold[name], without)}")
+
+
+if __name__ == "__main__":
+    main()
