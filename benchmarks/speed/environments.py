@@ -1,0 +1,36 @@
+"""Each peer runs from its own packages, in an environment of its own."""
+
+import asyncio
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+import rattler
+
+PACKAGES = {
+    "fastmcp": ["fastmcp>=4.2,<4.3"],
+    "bigtool": ["langgraph-bigtool"],
+    "router": ["semantic-router", "onnxruntime", "tokenizers<1", "huggingface-hub"],
+}
+# PyPI's PyTorch brings several gigabytes of GPU libraries.
+FROM_CONDA = {"bigtool": ["python=3.12", "pytorch-cpu", "sentence-transformers"]}
+
+
+def python_of(peer: str) -> Path:
+    folder = platformdirs.user_cache_path("agent-reach") / "peers" / peer
+    python, uv = folder / "bin" / "python", Path(sys.executable).with_name("uv")
+    if not (folder / "complete").exists():
+        print(f"Installing {peer}, once...", file=sys.stderr)
+        if peer in FROM_CONDA:
+            asyncio.run(_from_conda(FROM_CONDA[peer], folder))
+        else:
+            subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
+        subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *PACKAGES[peer]], check=True)
+        (folder / "complete").touch()
+    return python
+
+
+async def _from_conda(specs: list[str], folder: Path) -> None:
+    packages = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(packages, folder, show_progress=False)

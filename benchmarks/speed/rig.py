@@ -1,0 +1,79 @@
+"""Real server processes to measure, and the suites to feed them."""
+
+import contextlib
+import json
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from agent_reach import Reach
+from tests.processes import ADMIN_KEY, Process, Replica
+from tests.support import free_port
+
+
+class Server(Replica):
+    """`reach serve` as it runs by default, with its embedded Redis."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self.http = f"127.0.0.1:{free_port()}"
+        super().__init__(folder, env={"REACH_HTTP__LISTEN": self.http, "REACH_TELEMETRY__LOG_LEVEL": "warning"})
+        (folder / "reach.yaml").write_text(json.dumps(settings))
+
+    def client(self, key: str = ADMIN_KEY) -> Reach:
+        return Reach(self.address, api_key=key, timeout=600)
+
+    def cli(self, *args: object) -> list[str]:
+        return [
+            sys.executable,
+            "-m",
+            "reach_server.cli",
+            "--address",
+            self.address,
+            "--api-key",
+            ADMIN_KEY,
+            *map(str, args),
+        ]
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def serving(**settings: Any) -> Iterator[Server]:
+    with scratch() as folder, Server(folder, settings) as server:
+        try:
+            yield server.wait_ready()
+        finally:
+            server.stop(signal.SIGTERM)
+
+
+def family(process: Process) -> list[psutil.Process]:
+    """The process and its children, so that the embedded Redis is counted."""
+    parent = psutil.Process(process.process.pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def cpu_seconds(process: Process) -> float:
+    return sum(sum(member.cpu_times()[:4]) for member in family(process))
+
+
+def memory_mb(process: Process) -> tuple[float, float]:
+    """Resident memory of the server, and of its children."""
+    own, *children = (member.memory_info().rss / 1e6 for member in family(process))
+    return own, sum(children)
+
+
+def lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def readonly(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [tool | {"security_level": "readonly"} for tool in tools]

@@ -1,0 +1,38 @@
+"""Memory over a bounded run of reads and dispatches, with windows small enough to be full from the start."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import redis
+import uvloop
+
+from agent_reach import AsyncReach
+from benchmarks.speed import load
+from benchmarks.speed.execute import Shop, shop
+from benchmarks.speed.rig import lines, memory_mb, readonly
+from benchmarks.speed.table import Row, at_most
+
+_ROUNDS, _CALLS, _DISPATCHES = 4, 15_000, 1200
+
+
+def rows(data: Path) -> Iterator[Row]:
+    with shop(records={"calls": 1000, "dispatches": 1000}) as ours:
+        with ours.server.client() as admin:
+            admin.register(readonly(lines(data / "toole" / "tools.jsonl")))
+        first, *_, last = uvloop.run(_soak(ours, [row["query"] for row in lines(data / "toole" / "dev.jsonl")]))
+    more = f"after {(_ROUNDS - 1) * (_CALLS + _DISPATCHES):,} more requests"
+    yield at_most(f"Server memory {more}", last[0], first[0], "MB", "before", 1.05)
+    yield at_most(f"Redis data {more}", last[1], first[1], "MB", "before", 1.05)
+
+
+async def _soak(ours: Shop, queries: list[str]) -> list[tuple[float, float]]:
+    readings = []
+    socket = ours.server.folder / "data" / "redis" / "redis.sock"
+    async with AsyncReach(ours.server.address, ours.key) as reach:
+        for turn in range(_ROUNDS):
+            await load.burst(load.over_grpc(reach, ours.read), _CALLS)
+            for number in range(_DISPATCHES):
+                await reach.dispatch(f"{queries[number % len(queries)]} {turn}-{number}", user=f"u{turn}-{number}")
+            with redis.Redis(unix_socket_path=str(socket)) as store:
+                readings.append((memory_mb(ours.server)[0], store.info("memory")["used_memory"] / 1e6))
+    return readings
