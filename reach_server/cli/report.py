@@ -60,7 +60,7 @@ def command(window: str, by: str, sort: str, limit: int | None, as_json: bool, *
         _print_groups(by, report.domains if by == "domain" else report.owners)
     if report.missing:
         click.echo("\nRequests that no tool fitted")
-        for group in report.missing:
+        for group in report.missing[: max(3, sum(group.count > 1 for group in report.missing))]:
             click.echo(safe(f"  {group.count:>5,}  {'  |  '.join(brief(text, 45) for text in group.examples[:2])}"))
     if report.quotas:
         click.echo()
@@ -122,6 +122,7 @@ def _print_tools(report: pb.ReportResponse) -> None:
     if len(report.tools) < report.total_tools:
         verdicts = ", ".join(f"{count.tools:,} {_verdict(count.verdict)}" for count in report.verdicts)
         click.echo(f"{len(report.tools):,} of {report.total_tools:,} tools shown. In all: {verdicts}.")
+        click.echo("For others, add --verdict, --sort or --limit.")
     lost = [tool for tool in report.tools if tool.advice]
     if lost:
         click.echo("\nWhere tools are lost")

@@ -10,7 +10,7 @@ from reach_server.insight import counts
 from reach_server.insight.activity import LastTimes
 from reach_server.insight.aggregates import Aggregates
 from reach_server.insight.doctor.traffic import TrafficLog
-from reach_server.insight.periods import Retention
+from reach_server.insight.periods import Retention, micros
 from reach_server.insight.repairs import Repairs
 from reach_server.insight.tally import Tally
 from reach_server.records.recorder import Recorder
@@ -50,15 +50,15 @@ class Ledger:
 
     def note_use(self, record: CallRecord | DispatchRecord) -> None:
         """Also while shedding, or a tool in use could be taken for a zombie."""
-        start = record.start_time
+        start = micros(record.start_time) / 1e6
         if isinstance(record, DispatchRecord):
             for name in record.disabled_matches:
-                self.wanted.note(name, start.seconds + start.nanos / 1e9)
+                self.wanted.note(name, start)
         elif tool := self._tools.get(record.tool):
             if record.status != call_pb2.STATUS_NOT_FOUND:
-                self.called.note(tool.name, start.seconds + start.nanos / 1e9)
+                self.called.note(tool.name, start)
             elif not tool.enabled:
-                self.wanted.note(tool.name, start.seconds + start.nanos / 1e9)
+                self.wanted.note(tool.name, start)
 
     async def flush(self) -> None:
         async with self._flushing:

@@ -15,6 +15,7 @@ from agent_reach.plain import enum_name
 from agent_reach.v1.call_pb2 import CallRecord, Status
 from agent_reach.v1.dispatch_pb2 import DispatchRecord, FeedbackRecord, Layer, TaskOutcome
 from reach_server.catalog.tool import Tool
+from reach_server.insight.periods import micros
 
 # Neither is a legal tool name.
 _OTHER, _UNKNOWN = "(other)", "(unknown)"
@@ -25,8 +26,8 @@ class _Histogram:
     def __init__(self) -> None:
         self.counts, self.sum = [0] * (len(_BOUNDS) + 1), 0.0
 
-    def add(self, micros: int) -> None:
-        self.counts[bisect_left(_BOUNDS, seconds := micros / 1e6)] += 1
+    def add(self, time: int) -> None:
+        self.counts[bisect_left(_BOUNDS, seconds := time / 1e6)] += 1
         self.sum += seconds
 
 
@@ -53,15 +54,15 @@ class Metrics:
         else:
             self._calls[tool, call.status, call.reason] += 1
             if call.attempts:
-                self._call_time[tool].add(whole := call.duration.ToMicroseconds())
-                self._gateway_time.add(max(whole - call.tool_duration.ToMicroseconds(), 0))
+                self._call_time[tool].add(whole := micros(call.duration))
+                self._gateway_time.add(max(whole - micros(call.tool_duration), 0))
 
     def dispatch(self, dispatch: DispatchRecord) -> None:
         self._dispatches[dispatch.layer] += 1
-        self._dispatch_time["whole"].add(dispatch.duration.ToMicroseconds())
-        self._dispatch_time["recall"].add(dispatch.recall_duration.ToMicroseconds())
+        self._dispatch_time["whole"].add(micros(dispatch.duration))
+        self._dispatch_time["recall"].add(micros(dispatch.recall_duration))
         if dispatch.HasField("model_duration"):
-            self._dispatch_time["model"].add(dispatch.model_duration.ToMicroseconds())
+            self._dispatch_time["model"].add(micros(dispatch.model_duration))
 
     def feedback(self, feedback: FeedbackRecord) -> None:
         self._feedback[feedback.outcome] += 1

@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from reach_server.errors import InvalidRequest
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+def micros(time: Duration | Timestamp) -> int:
+    """Several times quicker than protobuf's own conversion, and it runs for every call."""
+    return time.seconds * 1_000_000 + time.nanos // 1000
 
 
 class Period(NamedTuple):

@@ -7,6 +7,7 @@ from agent_reach.v1 import call_pb2
 from agent_reach.v1.call_pb2 import CallRecord
 from reach_server import jsontext
 from reach_server.insight.aggregates import READ_AT_ONCE
+from reach_server.insight.periods import micros
 from reach_server.store.store import Store
 
 _WITHIN = 600
@@ -32,8 +33,7 @@ class Repairs:
     def call(self, call: CallRecord) -> None:
         if call.status == call_pb2.STATUS_NOT_FOUND or call.replay_of or call.resolved_by:
             return
-        start, attempt = call.start_time, (call.tool, call.caller, call.user_id, call.session_id)
-        at = start.seconds + start.nanos / 1e9
+        at, attempt = micros(call.start_time) / 1e6, (call.tool, call.caller, call.user_id, call.session_id)
         if call.status == call_pb2.STATUS_INVALID_ARGUMENTS:
             entry = jsontext.dumps([at, attempt])
             self._store.post("XADD", self._key, "MAXLEN", "~", _MOST_INVALID, "*", "call", entry)

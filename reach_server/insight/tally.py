@@ -8,7 +8,7 @@ from agent_reach.v1.call_pb2 import CallRecord
 from agent_reach.v1.dispatch_pb2 import DispatchRecord, FeedbackRecord
 from reach_server.catalog.tool import Tool
 from reach_server.insight import counts
-from reach_server.insight.periods import MINUTE
+from reach_server.insight.periods import MINUTE, micros
 
 NO_TOOL = ""
 """The row of what belongs to no tool of the catalogue, so that a made-up name takes no room."""
@@ -48,7 +48,7 @@ class Tally:
             row[counts.STATUS + call_pb2.STATUS_OUTCOME_UNKNOWN] -= 1
             return
         if call.attempts:
-            row[counts.latency_column(call.duration.ToMicroseconds())] += 1
+            row[counts.latency_column(micros(call.duration))] += 1
         if call.confirmation_id and status not in _STILL_WAITING:
             row[counts.CONFIRMED] += 1
         if call.repaired:
@@ -64,13 +64,13 @@ class Tally:
             self.row(time, offer.tool)[counts.OFFERED] += 1
         row = self.row(time, dispatch.offers[0].tool if dispatch.offers else NO_TOOL)
         row[counts.DISPATCHES] += 1
-        row[counts.DECISION_MICROS] += dispatch.duration.ToMicroseconds()
-        row[counts.RECALL_MICROS] += dispatch.recall_duration.ToMicroseconds()
+        row[counts.DECISION_MICROS] += micros(dispatch.duration)
+        row[counts.RECALL_MICROS] += micros(dispatch.recall_duration)
         row[counts.OFFERED_BYTES] += dispatch.offered_bytes
         row[counts.CATALOG_BYTES] += dispatch.catalog_bytes
         if dispatch.HasField("model_duration"):
             row[counts.MODEL_DISPATCHES] += 1
-            row[counts.MODEL_MICROS] += dispatch.model_duration.ToMicroseconds()
+            row[counts.MODEL_MICROS] += micros(dispatch.model_duration)
         if dispatch.layer in _UNFIT:
             row[counts.NO_FIT] += 1
             self.unmet[time - time % MINUTE, " ".join(dispatch.query[:_UNMET_CHARACTERS].split())] += 1

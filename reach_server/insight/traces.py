@@ -20,6 +20,7 @@ from agent_reach.plain import enum_name
 from agent_reach.v1 import call_pb2
 from agent_reach.v1.call_pb2 import CallRecord, Status
 from agent_reach.v1.dispatch_pb2 import DispatchRecord, Layer
+from reach_server.insight.periods import micros
 from reach_server.settings.insight import TelemetrySettings
 
 _SCOPE = InstrumentationScope("agent-reach")
@@ -62,7 +63,7 @@ class Traces:
             "reach.status": status,
             "reach.reason": call.reason,
             "reach.attempts": call.attempts,
-            "reach.tool_ms": call.tool_duration.ToMicroseconds() / 1000,
+            "reach.tool_ms": micros(call.tool_duration) / 1000,
             "reach.dispatch_id": call.dispatch_id,
             "reach.replay_of": call.replay_of,
         }
@@ -75,8 +76,8 @@ class Traces:
             "reach.layer": enum_name(Layer, dispatch.layer) or "",
             "reach.offers": " ".join(offer.tool for offer in dispatch.offers),
             "reach.selected_tool": dispatch.selected_tool,
-            "reach.recall_ms": dispatch.recall_duration.ToMicroseconds() / 1000,
-            "reach.model_ms": dispatch.model_duration.ToMicroseconds() / 1000,
+            "reach.recall_ms": micros(dispatch.recall_duration) / 1000,
+            "reach.model_ms": micros(dispatch.model_duration) / 1000,
         }
         self._emit("dispatch", dispatch, attributes)
 

@@ -25,7 +25,8 @@ def taught(query, count, offered="invoice_send", needed="order_track"):
     return [feedback(dispatch(f"{query} {number}", offered), tool=needed) for number in range(count)]
 
 
-def test_register_warns_of_what_doctor_finds(reach):
+def test_register_warns_of_what_doctor_finds(server, reach):
+    assert server.cli("doctor").output == "Examined 0 tools. Nothing is wrong.\n"
     (registered,) = reach.register([{"name": "poor", "description": "Gets it"}])
     findings = doctor(reach)["findings"]
     assert [finding["check"] for finding in findings] == ["no_level", "short_description", "no_owner", "no_domain"]

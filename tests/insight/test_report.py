@@ -9,6 +9,7 @@ from agent_reach.plain import from_plain, to_plain
 from agent_reach.v1.catalog_service_pb2 import DisableToolRequest
 from agent_reach.v1.report_service_pb2 import ReportRequest
 from tests.insight.traffic import call, definition, dispatch, feedback, play
+from tests.processes import RedisProcess
 from tests.support import wait_until
 
 HOUR, DAY = 3600, 86400
@@ -29,7 +30,7 @@ def causes(rows):
 
 def test_known_traffic_through_two_replicas_gives_exact_figures(serve):
     policy = {
-        "policies": [{"name": "small", "tools": "refund_submit", "unless": "arguments.amount < 500"}],
+        "policies": [{"name": "small", "tools": "refund_submit", "unless": "args.amount < 500"}],
         "quotas": [{"name": "daily", "tools": "order_track", "per": "user", "budget": 20}],
     }
     prefix, config = uuid.uuid4().hex, {"reach_policy": policy}
@@ -59,6 +60,8 @@ def test_known_traffic_through_two_replicas_gives_exact_figures(serve):
         assert a.execute("order_track", {"order_id": 0}, user="u1").status == "tool_error"
         # Made right on the other replica; the second user never tries again.
         assert a.execute("order_track", {}, user="u1").status == "invalid_arguments"
+        refused = first.parts.store.now()
+        wait_until(lambda: second.parts.store.now() > refused + 0.5)  # Their clocks differ under load.
         assert b.execute("order_track", {"order_id": "7"}, user="u1").status == "ok"
         assert b.execute("order_track", {}, user="u2").status == "invalid_arguments"
         denied = b.execute("refund_submit", {"amount": 900}, user="u1")
@@ -108,6 +111,27 @@ def test_another_replicas_calls_show_without_anyone_asking_it(serve):
         first.client().execute("nothing", {})
         reader = second.client()
         wait_until(lambda: report(reader)["rejections"] == 1)
+
+
+def test_what_is_answered_while_redis_is_down_is_counted_once_it_is_back(serve, tmp_path):
+    with RedisProcess(tmp_path) as redis, serve({"redis_url": redis.wait_ready().url}) as server:
+        reach = server.client()
+        reach.register([definition("search")])
+        reach.dispatch("search")
+        redis.stop()
+        wait_until(lambda: not server.parts.store.up)
+        reach.dispatch("search")
+        assert b"reach_redis_up 0.0" in server.run(server.parts.insight.metrics())
+        redis.start()
+        wait_until(lambda: server.parts.store.up)
+        assert report(reach)["dispatches"]["count"] == 2
+
+
+def test_a_filter_on_many_tools_takes_longer_steps_and_still_adds_up(shop, monkeypatch):
+    monkeypatch.setattr("reach_server.insight.report._MOST_SERIES_ROWS", 100)
+    found = report(shop.client(), domain="shop")
+    assert (found["step_ms"], len(found["series"])) == (DAY * 1000, 8)
+    assert sum(point["succeeded"] for point in found["series"]) == found["calls"]["succeeded"] == 103
 
 
 @pytest.fixture(scope="module")

@@ -64,6 +64,8 @@ class Case(NamedTuple):
     check: str
     tools: Sequence[str]
     message: str
+    requests: int = 0
+    """Those that it is known to have cost."""
 
     def finding(self, most_tools: int | None = None) -> Finding:
         severity, advice, _ = CHECKS[self.check]

@@ -24,7 +24,7 @@ def ranked(cases: Iterable[Case], request: DoctorRequest, traffic: Mapping[str, 
     for name, check in CHECKS.items():
         if not by_check[name] or request.check not in ("", name):
             continue
-        found = sorted(by_check[name], key=lambda case: -sum(traffic.get(tool, 0) for tool in case.tools))
+        found = sorted(by_check[name], key=lambda case: (-case.requests, -sum(traffic.get(t, 0) for t in case.tools)))
         response.checks.append(CheckCount(check=name, severity=check.severity, count=len(found)))
         if check.summary and len(found) > 1 and not request.check:
             found = [_summed_up(found, check.summary, limit)]

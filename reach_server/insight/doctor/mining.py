@@ -84,7 +84,7 @@ def _judged(text: str, held: list[Sample], open_to: Mapping[str, set[int]]) -> I
 
 def _suggestion(tool: str, phrase: _Phrase, *, as_rule: bool) -> Suggestion:
     change = f'Send requests with "{phrase.text}" to {tool}' if as_rule else f'Give {tool} the alias "{phrase.text}"'
-    missed = f", and {phrase.misses:,} were not offered it first" if phrase.misses else ""
+    missed = f", and for {phrase.misses:,} it did not come first" if phrase.misses else ""
     return Suggestion(
         kind=pb.SUGGESTION_KIND_RULE if as_rule else pb.SUGGESTION_KIND_ALIAS,
         tool=tool,

@@ -18,6 +18,8 @@ _NEAREST = 3
 
 def near_pairs(vectors: Vectors, alike: float) -> dict[tuple[int, int], float]:
     """Cosines of at least `alike`, by the two rows, the lower first."""
+    if not vectors.size:
+        return {}
     everything, random = np.arange(len(vectors)), np.random.default_rng(0)
     if len(vectors) <= _EXACT_UP_TO:
         return dict(_compared(vectors, everything, alike))
@@ -43,7 +45,7 @@ def _compared(vectors: Vectors, rows: NDArray[np.intp], alike: float) -> Iterato
     own = vectors[rows]
     cosines = own @ own.T
     np.fill_diagonal(cosines, -1)
-    for line in np.flatnonzero(cosines.max(axis=1, initial=-1) >= alike):
+    for line in np.flatnonzero(cosines.max(axis=1) >= alike):
         near = np.flatnonzero(cosines[line] >= alike)
         for other in near[np.argsort(-cosines[line, near], kind="stable")[:_NEAREST]]:
             first, second = sorted((int(rows[line]), int(rows[other])))

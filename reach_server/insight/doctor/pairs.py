@@ -96,7 +96,7 @@ def by_traffic(samples: Sequence[Sample], tools: Set[str]) -> Iterator[Case]:
     for sample in samples:
         for name in sample.needed & tools if sample.missed and sample.first in tools else ():
             mistaken[name, sample.first].append(sample.asker)
-    for (right, wrong), askers in sorted(mistaken.items(), key=lambda entry: (-len(entry[1]), entry[0])):
+    for (right, wrong), askers in sorted(mistaken.items()):
         if len(set(askers)) >= _FEWEST_ASKERS and len(askers) >= _MISTAKEN_SHARE * needed[right]:
             message = f"{len(askers):,} of {needed[right]:,} requests that needed {right} were offered {wrong} first."
-            yield Case("confused_in_traffic", (right, wrong), message)
+            yield Case("confused_in_traffic", (right, wrong), message, len(askers))

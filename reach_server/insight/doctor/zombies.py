@@ -17,6 +17,8 @@ from reach_server.insight.periods import DAY
 from reach_server.settings.insight import InsightSettings
 from reach_server.store.store import Store
 
+# Replicas' clocks differ a little, and a doubt must keep the tool.
+_CLOCK_SLACK = 5
 _NOT_DELETABLE = {
     pb.ZOMBIE_STAGE_IDLE: "it must be disabled and watched first",
     pb.ZOMBIE_STAGE_WATCHED: "its watch is not over",
@@ -55,7 +57,7 @@ class Zombies:
             if wanted > now - self._idle:
                 return None
             stage = pb.ZOMBIE_STAGE_IDLE
-        elif wanted >= disabled:
+        elif wanted >= disabled - _CLOCK_SLACK:
             stage = pb.ZOMBIE_STAGE_WANTED
         else:
             stage = pb.ZOMBIE_STAGE_DELETABLE if disabled + self._watch <= now else pb.ZOMBIE_STAGE_WATCHED
