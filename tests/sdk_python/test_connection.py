@@ -175,7 +175,7 @@ def test_bad_options_are_named(options, cause):
         ({"arguments": {"x": float("nan")}}, "arguments"),
         ({"arguments": {"x": object()}}, "arguments"),
         ({"arguments": {"x": "\ud800"}}, "arguments"),
-        ({"arguments": {"x": "y" * 2**24}}, "limit"),
+        ({"arguments": {"x": "y" * 2**26}}, "limit"),
         ({"user": {"id": "a", "role": ["x"]}}, "did you mean 'roles'"),
         ({"user": "\ud800"}, "user"),
         ({"max_result_bytes": -1}, "max_result_bytes"),

@@ -32,7 +32,7 @@ def command(serve: bool) -> None:
 
 
 def _stay_up() -> None:
-    from agent_reach import Reach
+    from agent_reach import Reach, ReachError
     from reach_server.cli.demo.shop import POLICY, Shop
     from reach_server.cli.demo.tour import tour
     from reach_server.cli.demo.traffic import Traffic
@@ -51,7 +51,7 @@ def _stay_up() -> None:
         tour(reach, shop)
         traffic = Traffic(reach, shop)
         click.secho("\nPlaying customers' requests...", dim=True, err=True)
-        traffic.play(150)
+        traffic.rush()
         click.echo(
             f"\n{describe(server)}\n\nIn another terminal, try:\n"
             f"  export REACH_DATA_DIR={shlex.quote(folder)}\n"
@@ -62,4 +62,6 @@ def _stay_up() -> None:
         )
         while True:
             time.sleep(3)
-            traffic.play(1)
+            # Whoever explores may delete a tool or revoke the key under a visit.
+            with contextlib.suppress(ReachError):
+                traffic.visit()

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from agent_reach import Execution, Reach, User
@@ -41,7 +42,7 @@ _WISHES = [
     _Wish(3, "points_balance", {}, "我还有多少积分", "How many loyalty points do I have?"),
     _Wish(3, "order_list", {}, "我都买过什么", "Show my past orders"),
     _Wish(1, "membership_cancel", {}, "我要退订会员", "Unsubscribe me from the membership"),
-    _Wish(3, "store_locate", {"city": "杭州"}, "杭州有门店吗", "Where is your nearest store?"),
+    _Wish(5, "store_locate", {"city": "杭州"}, "杭州有门店吗", "Where is your nearest store?"),
     _Wish(4, None, {}, "我忘记登录密码了|怎么重置密码", "I forgot my password|How do I reset my password?"),
     _Wish(2, None, {}, "你们招人吗|怎么投简历", "Are you hiring?|How do I apply for a job?"),
 ]
@@ -52,19 +53,26 @@ _CUSTOMERS += [User(name, locale="en") for name in ("sam", "ana", "kim")]
 class Traffic:
     def __init__(self, reach: Reach, shop: Shop) -> None:
         self._reach, self._shop = reach, shop
-        self._random = random.Random(7)
+        self._random = random.Random()
         self._visits = itertools.count(1000)
 
-    def play(self, visits: int) -> None:
-        for wish in self._random.choices(_WISHES, [wish.weight for wish in _WISHES], k=visits):
-            self._visit(wish, self._random.choice(_CUSTOMERS), next(self._visits))
+    def rush(self) -> None:
+        """Every kind of request, in its proportion."""
+        wishes = [wish for wish in _WISHES for _ in range(wish.weight)]
+        self._random.shuffle(wishes)
+        with ThreadPoolExecutor(6) as customers:
+            list(customers.map(self.visit, wishes))
 
-    def _visit(self, wish: _Wish, user: User, number: int) -> None:
+    def visit(self, wish: _Wish | None = None) -> None:
+        wish = wish or self._random.choices(_WISHES, [wish.weight for wish in _WISHES])[0]
+        user, number = self._random.choice(_CUSTOMERS), next(self._visits)
         item = self._random.choice(["headphones", "keyboard", "kettle", "backpack", "lamp", "monitor"])
         order = self._shop.sell(f"SO-{number}", user.id, item)
         text = self._random.choice((wish.english if user.locale == "en" else wish.chinese).split("|"))
         visit: dict[str, Any] = {"user": user, "session_id": f"visit-{number}"}
         found = self._reach.dispatch(text.format(order["order_id"]), **visit)
+        if wish.tool == "refund_status" and self._chance(0.8):
+            order["status"] = "refunded"
         resolved = False
         if wish.tool and wish.tool in [candidate.name for candidate in found.candidates]:
             arguments = {name: order.get(name, value) for name, value in wish.arguments.items()}
@@ -72,7 +80,6 @@ class Traffic:
         if self._chance(0.6):
             self._reach.feedback(
                 found.dispatch_id,
-                # The tool may have been disabled or deleted by whoever is exploring.
                 tool=wish.tool if resolved else None,
                 outcome="resolved" if resolved else "failed",
                 satisfaction=self._random.choice([0.75, 1, 1] if resolved else [0, 0.25, 0.5]),
