@@ -10,6 +10,10 @@ from pathlib import Path
 from reach_server.errors import SetupError
 
 
+class InUse(SetupError):
+    pass
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     try:
@@ -21,7 +25,7 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise SetupError(
+            raise InUse(
                 f"another server is using the data folder {folder}. Stop it, or set `data_dir` to another folder."
             ) from None
         yield

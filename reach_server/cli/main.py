@@ -27,6 +27,8 @@ _COMMANDS: _Commands = {
     "export": ("export", "Write upstreams, overlays and policy to files."),
     "diff": ("diff", "Compare such files with the server."),
     "apply": ("apply", "Make the server match such files."),
+    "backup": ("backup", "Write all that is stored to one file."),
+    "restore": ("backup:restore", "Load such a file into an empty store."),
 }
 _IMPORTERS: _Commands = {
     "openapi": ("import_openapi", "Operations from an OpenAPI or Swagger document."),
@@ -50,7 +52,8 @@ class _Lazy(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
         if name in self._lazy:
-            command = importlib.import_module(f"{__package__}.{self._lazy[name][0]}").command
+            module, _, attribute = self._lazy[name][0].partition(":")
+            command = getattr(importlib.import_module(f"{__package__}.{module}"), attribute or "command")
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:

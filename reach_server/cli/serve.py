@@ -1,13 +1,14 @@
 """`reach serve`."""
 
 import asyncio
+import functools
 import gc
 import os
 import shlex
 import signal
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,17 +19,29 @@ if TYPE_CHECKING:
     from reach_server.wiring import Server
 
 
+def settings_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command its `settings`. Options override REACH_* variables, which override the file."""
+
+    @click.option("-c", "--config", type=click.Path(path_type=Path), help="Default: REACH_CONFIG, or ./reach.yaml.")
+    @click.option("--data-dir", metavar="FOLDER", help="Default: ~/.agent-reach.")
+    @functools.wraps(command)
+    def run(config: Path | None, data_dir: str | None, listen: str = "", http: str = "", **others: Any) -> None:
+        from reach_server.settings import from_variables, load
+
+        options = {"listen": listen, "data_dir": data_dir, "http": http and {"listen": http}}
+        given = {name: value for name, value in options.items() if value}
+        command(settings=load(config or config_file(), from_variables(os.environ), given), **others)
+
+    return run
+
+
 @click.command("serve")
-@click.option("-c", "--config", type=click.Path(path_type=Path), help="Default: REACH_CONFIG, or ./reach.yaml.")
 @click.option("--listen", metavar="HOST:PORT", help="For gRPC. Default: 127.0.0.1:7420.")
 @click.option("--http", metavar="HOST:PORT", help="For HTTP, MCP and the dashboard. Default: 127.0.0.1:7421.")
-@click.option("--data-dir", metavar="FOLDER", help="Default: ~/.agent-reach.")
-def command(config: Path | None, listen: str | None, http: str | None, data_dir: str | None) -> None:
-    """Run the server until it is interrupted. Options override REACH_* variables, which override the file."""
-    from reach_server.settings import from_variables, load
-
-    options = {"listen": listen, "data_dir": data_dir, "http": http and {"listen": http}}
-    serve(load(config or config_file(), from_variables(os.environ), {k: v for k, v in options.items() if v}), _greet)
+@settings_options
+def command(settings: "Settings") -> None:
+    """Run the server until it is interrupted."""
+    serve(settings, _greet)
 
 
 def serve(settings: "Settings", started: Callable[["Server"], Awaitable[None]]) -> None:

@@ -199,6 +199,8 @@ class Claims:
         for call_id in await self._store.call("ZRANGEBYSCORE", self._due, "-inf", now, "LIMIT", 0, 500):
             if claim := await self.unsettled(call_id.decode()):
                 await self._expire(claim)
+            else:  # Settled just now, or made while a backup was being listed.
+                self._store.post("ZREM", self._due, call_id)
 
     async def _expire(self, claim: Claim) -> Claim:
         return await self.settle(claim, Reply(Ending.LOST, message="the replica that sent it did not report back"))

@@ -4,9 +4,9 @@ import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, model_validator
 
 from agent_reach.plain import unknown
 from reach_server import files
@@ -31,7 +31,9 @@ from reach_server.settings.upstreams import NAME, UpstreamSettings
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 
-_CLIENT_VARIABLES = frozenset({"address", "api_key", "ca_file", "cert_file", "key_file", "config"})
+_CLIENT_VARIABLES = frozenset(
+    {"address", "api_key", "ca_file", "cert_file", "key_file", "config", "user", "user_token"}
+)
 
 
 class Settings(Section):
@@ -42,6 +44,7 @@ class Settings(Section):
     redis_url: SecretStr | None = None
     redis: RedisSettings = Field(default_factory=RedisSettings)
     admin_key: SecretStr | None = Field(None, min_length=24)
+    admin_key_file: Path | None = None
     max_in_flight: int = Field(1000, ge=1)
     drain_ms: int = Field(20_000, ge=0)
     encoder: EncoderSettings = Field(default_factory=EncoderSettings)
@@ -54,6 +57,26 @@ class Settings(Section):
     insight: InsightSettings = Field(default_factory=InsightSettings)
     telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
     reach_policy: Policy = Field(default_factory=Policy)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_admin_key(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("admin_key_file") and not data.get("admin_key"):
+            try:
+                return data | {"admin_key": Path(str(data["admin_key_file"])).read_text("utf-8-sig").strip()}
+            except OSError as error:
+                raise ValueError(f"admin_key_file: cannot read {error.filename}: {error.strerror}") from None
+        return data
+
+    @model_validator(mode="after")
+    def _has_a_redis(self) -> Self:
+        if self.redis.sentinels and not self.redis_url:
+            raise ValueError(
+                "redis.sentinels needs redis_url too, for the primary's password and TLS: redis:// will do"
+            )
+        if not (self.redis_url or self.redis.embedded):
+            raise ValueError("redis_url is required here: replicas with a Redis each could run one write twice")
+        return self
 
 
 def load(config: Config = None, *layers: Mapping[str, Any]) -> Settings:

@@ -9,3 +9,10 @@ class RedisSettings(Section):
     prefix: str = Field("reach", pattern=r"^[A-Za-z0-9_.:-]{1,64}$")
     sentinels: tuple[SecretStr, ...] = ()
     sentinel_master: str = "mymaster"
+    embedded: bool = True
+    """Whether a private Redis may run when there is no `redis_url`."""
+
+    @property
+    def key_prefix(self) -> str:
+        """A hash tag, so that all keys share one slot of a cluster."""
+        return f"{{{self.prefix}}}:"

@@ -27,8 +27,8 @@ def client_of(url: str, **address: Any) -> Redis:
     return Redis.from_pool(ConnectionPool(**{**_options(), **parsed, **address}))
 
 
-async def connect(url: str, settings: RedisSettings, key: str) -> Redis:
-    """A client of the primary for `key`. All our keys share its slot, so a cluster needs no routing after this."""
+async def connect(url: str, settings: RedisSettings) -> Redis:
+    """A client of our primary. All our keys share one slot, so a cluster needs no routing after this."""
     client = client_of(url, **await _ask_sentinels(settings))
     try:
         if not (await client.info("cluster")).get("cluster_enabled"):
@@ -39,7 +39,7 @@ async def connect(url: str, settings: RedisSettings, key: str) -> Redis:
         raise
     await client.aclose()
     for first, last, (host, port, *_), *_ in slots:
-        if first <= key_slot(key.encode()) <= last:
+        if first <= key_slot(settings.key_prefix.encode()) <= last:
             return client_of(url, port=port, **({"host": host.decode()} if host else {}))
     raise ConnectionError("no node of the cluster serves our slot")
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -40,13 +40,7 @@ async def embedded_redis(folder: Path) -> AsyncIterator[str]:
         "maxmemory-policy": "noeviction",
     }
     command = [str(await find_redis()), *(part for name, value in options.items() for part in (f"--{name}", value))]
-    with contextlib.ExitStack() as stack:
-        socket = folder / _SOCKET
-        if len(os.fsencode(socket)) > _LONGEST_SOCKET_PATH:
-            link = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reach-", dir="/tmp"))) / "data"
-            link.symlink_to(folder)
-            socket = link / _SOCKET
-        url = f"unix://{quote(str(socket))}"
+    with socket_url(folder) as url:
         await _stop_leftover(url)
         # Its own session, so that Ctrl-C reaches the server first and Redis outlasts the calls in flight.
         supervisor = subprocess.Popen(
@@ -61,6 +55,16 @@ async def embedded_redis(folder: Path) -> AsyncIterator[str]:
             yield url
         finally:
             await asyncio.to_thread(supervisor.communicate)
+
+
+@contextlib.contextmanager
+def socket_url(folder: Path) -> Iterator[str]:
+    with contextlib.ExitStack() as stack:
+        if len(os.fsencode(folder / _SOCKET)) > _LONGEST_SOCKET_PATH:
+            link = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reach-", dir="/tmp"))) / "data"
+            link.symlink_to(folder)
+            folder = link
+        yield f"unix://{quote(str(folder / _SOCKET))}"
 
 
 async def find_redis() -> Path:

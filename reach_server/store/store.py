@@ -43,7 +43,7 @@ class Store:
 
     def __init__(self, url: str, settings: RedisSettings) -> None:
         self._url, self._settings = url, settings
-        self._prefix = f"{{{settings.prefix}}}:"
+        self._prefix = settings.key_prefix
         self._link: AbstractConnection | None = None
         self._loaded: set[str] = set()
         self._batch: _Batch = []
@@ -144,7 +144,7 @@ class Store:
         """One connection's life."""
         async with contextlib.AsyncExitStack() as stack:
             async with asyncio.timeout(_TIMEOUT):
-                client = await stack.enter_async_context(await connect(self._url, self._settings, self._prefix))
+                client = await stack.enter_async_context(await connect(self._url, self._settings))
                 await check_durable(client)
                 link, listener = [await client.connection_pool.get_connection() for _ in range(2)]  # type: ignore[no-untyped-call]
                 await listener.send_command("SUBSCRIBE", self._prefix, *self._subscribers)

@@ -1,0 +1,52 @@
+"""`reach backup` and `reach restore`. They go to Redis itself, so they take the server's settings."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import click
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from reach_server import data_folder
+from reach_server.cli.serve import settings_options
+from reach_server.errors import SetupError
+from reach_server.settings import Settings
+from reach_server.store import backup, embedded
+from reach_server.store.connection import connect
+
+
+@click.command("backup")
+@click.argument("file", type=click.Path(path_type=Path))
+@settings_options
+def command(file: Path, settings: Settings) -> None:
+    """Write all that is stored to FILE, which must be new. The server may be running."""
+    click.echo(f"Wrote {asyncio.run(_with_redis(settings, backup.back_up, file)):,} keys to {file}.")
+
+
+@click.command("restore")
+@click.argument("file", type=click.Path(path_type=Path))
+@settings_options
+def restore(file: Path, settings: Settings) -> None:
+    """Load a backup into a new data folder, or an unused Redis prefix. Start the server afterwards."""
+    click.echo(f"Restored {asyncio.run(_with_redis(settings, backup.restore, file)):,} keys.")
+
+
+async def _with_redis(settings: Settings, work: Callable[[Redis, str, Path], Awaitable[int]], file: Path) -> int:
+    async with contextlib.AsyncExitStack() as stack:
+        folder = settings.data_dir / "redis"
+        if settings.redis_url:
+            url = settings.redis_url.get_secret_value()
+        else:
+            try:
+                stack.enter_context(data_folder.locked(settings.data_dir))
+            except data_folder.InUse:
+                url = stack.enter_context(embedded.socket_url(folder))
+            else:
+                url = await stack.enter_async_context(embedded.embedded_redis(folder))
+        try:
+            client = await stack.enter_async_context(await connect(url, settings.redis))
+            return await work(client, settings.redis.key_prefix, file)
+        except RedisError as error:
+            raise SetupError(f"cannot use Redis: {error}") from None

@@ -1,0 +1,55 @@
+"""The manual's code runs, its settings load, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from reach_server.files import parse_document
+from reach_server.settings import load
+from tests.certificates import self_signed
+from tests.processes import ROOT
+
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", re.sub(r"(?ms)^```.*?^```$", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_the_python_on_a_page_runs(page, server, tmp_path):
+    (script := tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    variables = os.environ | {"REACH_ADDRESS": server.address, "REACH_API_KEY": server.admin_key}
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```yaml\n# reach.yaml" in PAGES[page]])
+def test_the_settings_on_a_page_load(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    self_signed(tmp_path)
+    for block in blocks(page, "yaml"):
+        if block.startswith("# reach.yaml"):
+            load(parse_document(block, page))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES if page != "README.md" and f"]({page})" not in PAGES["README.md"]] == []
