@@ -55,8 +55,8 @@ class Reach(Client):
     def serve(self, *, wait: float = 60.0) -> None:
         """Host until SIGTERM, SIGINT or `close()`, then drain."""
         try:
-            self.start(wait=wait)
             with stop_signals() as received:
+                self._hosting.start(wait, None, received)
                 while not received and self._hosting.is_serving():
                     time.sleep(0.1)
         finally:

@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from agent_reach._context import UserLike, user_message
 from agent_reach._endpoints import Endpoints, FilePath
-from agent_reach._errors import InvalidRequest, Unavailable
+from agent_reach._errors import InvalidRequest, ReachError, Unavailable
 from agent_reach._execute import execute
 from agent_reach._hosting import Hosting, stop_signals
 from agent_reach._registration import register
@@ -93,7 +93,7 @@ class Client:
 
         return declare if function is None else declare(function)
 
-    def _fallback(self, tools: Iterable[Definition | str], error: Unavailable) -> Dispatch:
+    def _fallback(self, tools: Iterable[Definition | str], error: ReachError) -> Dispatch:
         # No server knows this id, so one that comes back holds any write made under it.
         response = dispatches.DispatchResponse(dispatch_id="fallback", message="The tool catalogue is unreachable.")
         for tool in tools:
@@ -175,8 +175,8 @@ class AsyncReach(Client):
         )
         try:
             return Dispatch(await self._transport.call(request, timeout))
-        except Unavailable as error:
-            if fallback_tools is None:
+        except ReachError as error:
+            if fallback_tools is None or not (isinstance(error, Unavailable) or error.reason == "INTERNAL"):
                 raise
             return self._fallback(fallback_tools, error)
 
@@ -311,8 +311,8 @@ class AsyncReach(Client):
     async def serve(self, *, wait: float = 60.0) -> None:
         """Host until SIGTERM, SIGINT, cancellation or `close()`, then drain."""
         try:
-            await self.start(wait=wait)
             with stop_signals() as received:
+                await asyncio.to_thread(self._hosting.start, wait, asyncio.get_running_loop(), received)
                 while not received and self._hosting.is_serving():
                     await asyncio.sleep(0.1)
         finally:

@@ -5,7 +5,7 @@ import atexit
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agent_reach._endpoints import Endpoints
@@ -40,7 +40,7 @@ class Hosting:
                 self._host.add([function], wait=5.0)
             self.functions[function.name] = function
 
-    def start(self, wait: float, loop: asyncio.AbstractEventLoop | None) -> None:
+    def start(self, wait: float, loop: asyncio.AbstractEventLoop | None, signals: Sequence[int] = ()) -> None:
         from agent_reach._host.host import Host
 
         with self._lock:
@@ -49,7 +49,7 @@ class Hosting:
             self._host = host = Host(self._endpoints, self._concurrency, self._most_queued, loop)
             try:
                 if self.functions:
-                    host.add(list(self.functions.values()), wait)
+                    host.add(list(self.functions.values()), wait, signals)
             except BaseException:
                 self.stop()
                 raise
@@ -71,12 +71,22 @@ class Hosting:
 
 @contextlib.contextmanager
 def stop_signals() -> Iterator[list[int]]:
-    """Collects SIGTERM and SIGINT. Outside the block they act as before, so a second one cuts a drain short."""
+    """Notes the first SIGTERM or SIGINT. After it they act as before, so a second one cuts a drain short."""
     received: list[int] = []
     numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda got, _: received.append(got)) for number in numbers}
-    try:
-        yield received
-    finally:
+    before = {number: signal.getsignal(number) for number in numbers}
+
+    def restore() -> None:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        restore()
+
+    try:
+        for number in numbers:
+            signal.signal(number, note)
+        yield received
+    finally:
+        restore()

@@ -108,6 +108,13 @@ def test_dispatch_gives_up_at_its_deadline_or_falls_back(client, scripted):
     assert found.dispatch_id, "with no id, a write chosen from these would pass as the application's own"
 
 
+def test_dispatch_falls_back_for_the_servers_faults_but_not_for_the_callers(client, scripted):
+    scripted.script = [fails("INTERNAL", "INTERNAL"), fails("UNAUTHENTICATED", "KEY_INVALID")]
+    assert client.dispatch("hi", fallback_tools=[]).degraded
+    with pytest.raises(AccessDenied):
+        client.dispatch("hi", fallback_tools=[])
+
+
 @pytest.fixture
 def local(scripted, tmp_path, monkeypatch):
     for name in ("REACH_ADDRESS", "REACH_API_KEY"):

@@ -50,10 +50,10 @@ class Host:
         for work in (self._stay_connected, self._keep_time):
             threading.Thread(target=work, name="reach-host", daemon=True).start()
 
-    def add(self, functions: Sequence[Function], wait: float) -> None:
-        """Register these tools and host them beside the others. Returns once calls can arrive."""
+    def add(self, functions: Sequence[Function], wait: float, signals: Sequence[int] = ()) -> None:
+        """Register these tools and host them beside the others. Returns once calls can arrive, or a signal has come."""
         give_up, backoff = time.monotonic() + wait, pauses()
-        while not self.stopped.is_set():
+        while not (self.stopped.is_set() or signals):
             try:
                 with self._connecting:
                     self._add(functions)
