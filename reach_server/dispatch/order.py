@@ -7,7 +7,8 @@ from reach_server.dispatch.candidate import Candidate
 from reach_server.dispatch.inquiry import Inquiry
 
 _CLEAR_SHARE = 0.6
-_NEARLY = 0.8
+# A tool with this much of the best one's share is in the running, and the wording of the request may favour it.
+_IN_THE_RUNNING = 0.1
 
 
 def arrange(inquiry: Inquiry, fitting: list[Candidate], unreachable: Set[str]) -> list[Candidate]:
@@ -35,7 +36,7 @@ def _commanded(inquiry: Inquiry, candidate: Candidate, best: Candidate) -> bool:
         and not intent.asks
         and not candidate.tool.is_agent
         and best.layer == LAYER_RECALL
-        and candidate.score >= _NEARLY * best.score
+        and candidate.share >= _IN_THE_RUNNING * best.share
     )
 
 
@@ -56,11 +57,11 @@ def clear_choice(inquiry: Inquiry, first: Candidate, fitting: list[Candidate]) -
     rivals = [other for other in fitting if other is not first]
     if first.layer != LAYER_RECALL:
         return None if any(other.layer == first.layer and not other.withheld for other in rivals) else first
-    if first.score >= _NEARLY * fitting[0].score:
+    if first.share >= _IN_THE_RUNNING * fitting[0].share:
         # A question is not for a write, and a command is not for a read.
         if _commanded(inquiry, first, fitting[0]):
             rivals = [other for other in rivals if other.requested]
-        elif inquiry.intent.asks and not inquiry.intent.wishes:
+        elif inquiry.intent.asks and all(wish.tentative for wish in inquiry.intent.wishes):
             rivals = [other for other in rivals if not other.withheld]
     contested = first.share + sum(other.share for other in rivals)
     fits = first.score >= inquiry.policy.min_score

@@ -1,7 +1,7 @@
 """A decision as the caller is told it, and as it is recorded."""
 
 from agent_reach.v1 import dispatch_service_pb2 as wire
-from agent_reach.v1.dispatch_pb2 import DispatchRecord
+from agent_reach.v1.dispatch_pb2 import LAYER_RULE, DispatchRecord
 from reach_server.catalog.formats import tools_json
 from reach_server.dispatch.candidate import Candidate, Decision
 from reach_server.dispatch.context import Reliance
@@ -43,6 +43,8 @@ def reply(request: wire.DispatchRequest, decision: Decision, health: Board) -> w
         shown.score = min(shown.score, offered[-1].score) if offered else shown.score
         if request.explain:
             shown.scores.update({"match": candidate.score, "share": candidate.share})
+            if candidate.layer == LAYER_RULE:
+                shown.scores["rule"] = 1
             if candidate.tool.writes:
                 shown.scores["requested"] = candidate.requested
         offered.append(shown)

@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from reach_server.settings.section import Section
 
-DEFAULT_MIN_SCORE = 0.2
+DEFAULT_MIN_SCORE = 0.4
 MOST_CANDIDATES = 100
 
 Fallback = Literal["exact_rule", "alias_match", "llm_free_choice"]

@@ -45,8 +45,8 @@ def read_suite(tools: Path, queries: Path, history: Path | None, effects: Path |
         raise SetupError(found.skipped[0].reason)
     by_name = {tool.name: tool for tool in found.tools}
 
-    def known(name: Any, place: str) -> str:
-        name = _plain(name)
+    def known(written: Any, place: str) -> str:
+        name = _plain(written)
         if name not in by_name:
             skipped = [entry.reason for entry in found.skipped if entry.name == name]
             raise SetupError(f"{place}: {f'{name!r} was skipped: {skipped[0]}' if skipped else _absent(name, by_name)}")

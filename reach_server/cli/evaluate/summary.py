@@ -13,9 +13,8 @@ def _percent(share: float | None) -> str:
 def print_summary(found: Figures) -> None:
     k, latency = found["top_k"], found["latency_ms"]
     learned = f", after learning from {found['history']:,}" if found["history"] else ""
-    click.echo(
-        f"{found['tools']:,} tools, {found['requests']:,} requests{learned}; top_k {k}, min_score {found['min_score']:g}\n"
-    )
+    size = f"{found['tools']:,} tools, {found['requests']:,} requests{learned}"
+    click.echo(f"{size}; top_k {k}, min_score {found['min_score']:g}\n")
     rows = [
         ("hit@1", _percent(found["hit@1"]), "a right tool comes first"),
         (f"recall@{k}", _percent(found[f"recall@{k}"]), "of the right tools are offered"),

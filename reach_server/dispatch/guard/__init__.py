@@ -8,7 +8,7 @@ import re
 
 from reach_server.dispatch.candidate import Candidate
 from reach_server.dispatch.guard import chinese, english
-from reach_server.dispatch.guard.actions import NEAR, SELF_CONTAINED, Intent, Wish, stem
+from reach_server.dispatch.guard.actions import ACQUIRING, NEAR, SELF_CONTAINED, Intent, Wish, stem, things
 from reach_server.dispatch.guard.effects import Effects, effects
 from reach_server.dispatch.phrases import HAN, normal
 
@@ -18,6 +18,8 @@ _SENTENCE_END = re.compile(r"(?<=[?!。\n])|(?<=\.)\s")
 _QUOTED = re.compile(r"\"[^\"]{1,300}\"|“[^“”]{1,300}”|「[^「」]{1,300}」|(?<!\w)'[^']{1,300}'(?!\w)|`[^`]{1,300}`")
 _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}(?![\w-])")
+_GOODS = things("product item")
+_CONSIDERED = 0.2
 _LONGEST_SENTENCE = 1000
 
 
@@ -37,45 +39,54 @@ def read_intent(query: str) -> Intent:
 def guard(intent: Intent, candidates: list[Candidate]) -> None:
     """Marks each write, given best first, as requested or withheld."""
     writes = [candidate for candidate in candidates if candidate.tool.writes]
-    for wish in intent.wishes:
-        for candidate in _granted(wish, writes, candidates):
-            candidate.requested = effects(candidate.tool).actions.isdisjoint(intent.refused)
+    for wish in intent.wishes if writes else ():
+        if not wish.tentative and (meant := _meant(wish, writes, candidates[0])):
+            meant.requested = effects(meant.tool).actions.isdisjoint(intent.refused)
+    # An agent stands for many actions, and its own writes pass through the guard again.
+    if intent.wishes and writes and writes[0].tool.is_agent:
+        writes[0].requested = True
     for candidate in writes:
         tool = candidate.tool
-        # An agent stands for many actions, and its own calls pass through the guard again.
-        candidate.requested |= tool.is_agent and any(wish.action for wish in intent.wishes)
         known = bool(tool.level) or (not tool.is_agent and effects(tool).seems_to_write)
         candidate.withheld = known and not candidate.requested
 
 
-def _granted(wish: Wish, writes: list[Candidate], ranked: list[Candidate]) -> list[Candidate]:
-    """Of the tools that one verb could mean, those that fit it best: "cancel my order" leaves the subscription be."""
-    fits = [(fit, write) for write in writes if (fit := _fit(wish, effects(write.tool)))]
-    if not fits:
-        return []
-    best = max(fit for fit, _ in fits)
-    granted = [write for fit, write in fits if fit == best]
-    if best[0] == 1:  # Only the verb agrees.
-        granted = granted[:1]
+def _meant(wish: Wish, writes: list[Candidate], best: Candidate) -> Candidate | None:
+    """One verb vouches for one tool at most: "cancel my order" leaves the subscription be."""
     # "Book a hotel in Rome" has to find one first, when a search fits it better than the booking does.
-    if wish.unchosen and wish.action in ("book", "buy") and not ranked[0].tool.writes:
-        return []
-    return granted
-
-
-def _fit(wish: Wish, tool: Effects) -> tuple[int, bool, int] | None:
-    """How well the object agrees, whether the verb is the tool's very own, and the words in common."""
-    exact = wish.action in tool.actions or (not wish.action and any(_says(wish.text, verb) for verb in tool.verbs))
-    if not exact and tool.actions.isdisjoint(NEAR.get(wish.action, ())):
+    if wish.unchosen and wish.action in ACQUIRING and not best.tool.writes:
         return None
-    if shared := wish.about & tool.subject:
-        return 3, exact, len(shared)
-    if shared := wish.about & tool.mentions:
-        return 2, exact, len(shared)
-    other_language = bool(_HAN.search(wish.text)) and not tool.chinese
-    if exact and (not wish.names_object or not wish.action or wish.action in SELF_CONTAINED or other_language):
-        return 1, exact, 0
-    return None
+    able = [(write, tool) for write in writes if _performs(tool := effects(write.tool), wish)]
+    if agreeing := [(write, tool) for write, tool in able if _same_object(wish, tool)]:
+        write, tool = max(agreeing, key=lambda pair: _agreement(wish, *pair))
+        # A word that a description happens to use is not enough for a tool that recall hardly considers.
+        return write if wish.about & tool.name or write.share >= _CONSIDERED * writes[0].share else None
+    # Only the verb agrees. That is enough if it needs no object, or if its object cannot be compared.
+    exact = [(write, tool) for write, tool in able if not wish.action or wish.action in tool.actions]
+    if not exact or (len(exact) > 1 and exact[0][0].share < 2 * exact[1][0].share):
+        return None
+    write, tool = exact[0]
+    other_language = bool(_HAN.search(wish.text)) and not tool.chinese and write is writes[0]
+    sells_anything = wish.action == "buy" and not _GOODS.isdisjoint(tool.subject)
+    needs_object = wish.thing and wish.action and wish.action not in SELF_CONTAINED
+    return write if not needs_object or other_language or sells_anything else None
+
+
+def _performs(tool: Effects, wish: Wish) -> bool:
+    if not wish.action:
+        return any(_says(wish.text, verb) for verb in tool.verbs)
+    return wish.action in tool.actions or not tool.actions.isdisjoint(NEAR.get(wish.action, ()))
+
+
+def _same_object(wish: Wish, tool: Effects) -> bool:
+    """A tool for "items" takes a thing of any kind, so the rest of the clause has to agree."""
+    takes_anything = wish.action in tool.actions and not _GOODS.isdisjoint(tool.subject)
+    return bool((wish.about if takes_anything or not wish.thing else wish.thing) & tool.mentions)
+
+
+def _agreement(wish: Wish, write: Candidate, tool: Effects) -> tuple[bool, bool, float]:
+    own_verb = not tool.actions.isdisjoint(ACQUIRING if wish.action in ACQUIRING else {wish.action})
+    return bool(wish.about & tool.subject), own_verb, write.share * 3 ** len(wish.about & tool.name)
 
 
 def _says(text: str, verb: str) -> bool:

@@ -1,7 +1,8 @@
 """The actions that a request can ask for and a tool can perform, in English and Chinese."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import Stemmer
 
@@ -18,10 +19,10 @@ withdraw: withdraw cash-out | withdrawal | 提现 取款
 unsubscribe: unsubscribe opt-out unfollow | | 退订 取消订阅 取消关注 取关
 subscribe: subscribe follow sign-up enroll join | | 订阅 关注 报名 开通
 renew: renew extend | renewal extension | 续费 续订 续期 延长
-cancel: cancel revoke void abort terminate rescind call-off | cancellation | 取消 撤销 撤回 作废 撤单 终止 退票
+cancel: cancel revoke void abort terminate end rescind call-off | cancellation | 取消 撤销 撤回 作废 撤单 终止 退票
 delete: delete remove erase clear wipe purge drop discard destroy empty get-rid-of | deletion removal | \
 删除 移除 清空 清除 清理 去掉 注销 删
-buy: buy purchase order check-out checkout | purchase order | 购买 下单 订购 采购 买
+buy: buy purchase order | purchase order | 购买 下单 订购 采购 买
 book: book reserve schedule arrange rent hire | booking reservation appointment | 预订 预定 预约 安排 租用 订 约
 create: create make generate submit file register raise issue open place apply request initiate process set-up log \
 put-in post write draft | | 创建 新建 生成 提交 登记 注册 申请 发起 办理 开具 建立 录入 建 开 提
@@ -36,6 +37,7 @@ start: start enable activate resume launch turn-on switch-on | | 启动 启用 �
 stop: stop pause disable deactivate suspend turn-off switch-off shut-down mute | | 停止 暂停 停用 禁用 关掉 下架 关
 close: close resolve archive | | 关闭 归档 结单
 play: play stream | playback | 播放 放
+skip: skip jump | | 跳过 切歌
 restart: restart reboot | restart reboot | 重启
 reset: reset | reset | 重置
 approve: approve accept confirm | approval | 批准 同意 审批通过 确认
@@ -48,22 +50,24 @@ complain: complain | complaint | 投诉
 # What else a request may mean by an action, if no tool performs the action itself.
 NEAR = {
     "cancel": ("unsubscribe", "delete"),
-    "delete": ("cancel",),
+    "unsubscribe": ("cancel",),
+    "delete": ("cancel", "unsubscribe"),
     "buy": ("book",),
     "book": ("buy", "create"),
-    "create": ("add", "book", "send", "publish"),
+    "create": ("add", "book", "buy", "send", "publish"),
     "add": ("create",),
-    "change": ("create", "add"),
+    "change": ("create", "add", "skip"),
     "exchange": ("change",),
     "send": ("pay",),
     "play": ("start",),
-    "start": ("play", "create"),
-    "stop": ("close", "unsubscribe"),
+    "start": ("play", "create", "change"),
+    "stop": ("close", "unsubscribe", "change"),
     "close": ("stop",),
     "reset": ("change",),
 }
 # These say what is done without an object: "refund my headphones". The rest need one: "cancel" what?
 SELF_CONTAINED = frozenset({"refund", "return", "pay", "deposit", "withdraw", "complain", "play"})
+ACQUIRING = frozenset({"book", "buy"})
 
 
 def _column(index: int) -> dict[str, str]:
@@ -74,16 +78,16 @@ def _column(index: int) -> dict[str, str]:
 VERBS, NOUNS, CHINESE = map(_column, range(3))
 
 
-def any_of(words: "dict[str, str] | list[str]") -> str:
+def any_of(words: Iterable[str]) -> str:
     """A pattern in which the longest word wins."""
     return "|".join(sorted(words, key=len, reverse=True))
 
 
 # Words that merely contain a verb's character come first in the pattern, so that they use it up.
 _NOT_VERBS = (
-    "订单 发票 发货 发现 发生 发展 发烧 开发 出发 批发 头发 沙发 开始 开会 开心 公开 离开 展开 买家 加班 加急 参加 更加 "
-    "关于 相关 有关 关系 关键 建议 提供 提示 提问 提高 提前 调查 调研 空调 设计 设备 假设 大约 合约 约会 放心 放假 开放 "
-    "换算 转换 转人工 转接 充电 补充 改善 改进 应付"
+    "订单 发票 发货 发现 发生 发展 发烧 开发(?!票) 出发 批发 头发 沙发 开始 开会 开心 公开 离开 展开 买家 加班 "
+    "加急 参加 更加 关于 相关 有关 关系 关键 建议 提供 提示 提问 提高 提前 调查 调研 空调 设计 设备 假设 大约 "
+    "合约 约会 放心 放假 开放 换算 转换 转人工 转接 充电 补充 改善 改进 应付"
 )
 CHINESE_VERB = re.compile(f"{any_of(_NOT_VERBS.split())}|({any_of(CHINESE)})")
 
@@ -94,16 +98,26 @@ _FUNCTION_WORDS = (
 )
 _EMPTY = frozenset(_FUNCTION_WORDS.split())
 _WORD = re.compile(f"[a-z]+|(?=([{HAN}]{{2}}))")
-_MONEY = re.compile(r"[$€£¥]\s?\d|\b(?:dollars?|bucks|euros?|pounds|usd|rmb|yuan)\b|\d\s?[元块]")
+_MONEY = re.compile(r"[$€£¥]\s?\d|\b(?:dollars?|cents|bucks|euros?|pounds|usd|rmb|yuan)\b|\d\s?[元块]")
 # Without a cache, it may be used from any thread.
 stem = Stemmer.Stemmer("english", 0).stemWord
+
+# Everyday objects that go by several names, so that 取消订单 agrees with order_cancel.
+_SAME_THING = """
+order 订单, membership subscription 会员 订阅, address 地址, invoice 发票, email mail 邮件, message sms 消息 短信,
+meeting 会议, ticket 工单, account 账号 账户, password 密码, file document 文件 文档, server 服务, task todo 任务,
+comment 评论, coupon voucher 优惠, booking reservation 预订 预约, card 卡片, product goods 商品 产品,
+track song 歌曲, cab taxi ride 打车, movie film 电影, hotel 酒店, flight 航班 机票, alarm 闹钟, reminder 提醒
+"""
+_FIRST_NAME = {stem(name): stem(names[0]) for names in map(str.split, _SAME_THING.split(",")) for name in names}
 
 
 def things(text: str) -> frozenset[str]:
     """What a text is about: English stems and pairs of Chinese characters."""
     text = text.lower()
     words = {match[1] or match[0] for match in _WORD.finditer(text)} - _EMPTY
-    return frozenset(map(stem, words | {"money", "payment"} if _MONEY.search(text) else words))
+    stems = map(stem, words | {"money", "payment"} if _MONEY.search(text) else words)
+    return frozenset(_FIRST_NAME.get(word, word) for word in stems)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +130,12 @@ class Wish:
     """From the verb on."""
     about: frozenset[str]
     """The clause's other words."""
-    names_object: bool
-    """It says what kind of thing: "my order", but not "it" or "SO-100"."""
+    thing: frozenset[str] = frozenset()
+    """The kind of thing to act on, if it says: "my order", but not "it" or "SO-100"."""
     unchosen: bool = False
     """It is for "a hotel", which may still have to be found."""
+    tentative: bool = False
+    """It may be a question, as "can I move it to Saturday?" is, or it hangs on a condition."""
 
 
 @dataclass(slots=True)
@@ -131,3 +147,10 @@ class Intent:
     """Some part of the request is a question or a lookup."""
     searches: bool = False
     """An earlier clause looks for something, so the user has not yet seen what a later one would act on."""
+
+    def add(self, wish: Wish) -> None:
+        spends = wish.action in ACQUIRING or wish.action == "pay"
+        self.wishes.append(replace(wish, tentative=True) if self.searches and spends else wish)
+
+    def doubt(self, start: int) -> None:
+        self.wishes[start:] = [replace(wish, tentative=True) for wish in self.wishes[start:]]

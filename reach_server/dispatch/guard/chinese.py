@@ -26,6 +26,7 @@ _QUESTION = re.compile(
     r"怎么|怎样|咋|如何|什么|啥|哪|多久|多少|多长|几[天时点个号次]|为何|是否|能否|可否|(.)[不没]\1|可不可以|谁|"
     r"(?:没有?|不|么)\W*$"
 )
+_MAY_I = re.compile(r"\s*(?:请问)?我?(?:能不能|可不可以|能否|可否|可以|能)")
 _ASKING_END = re.compile(r"[吗呢?]\W*$")
 _LOOKUP = re.compile(r"查|看|了解|知道|问|咨询|告诉|介绍|解释|说明|讲讲|说说|列出|显示|确认一?下|(找|搜|推荐)")
 _REFUSAL = re.compile(
@@ -34,27 +35,32 @@ _REFUSAL = re.compile(
 _RETRACTION = re.compile(
     r"(?:算了|不用了|先别|先不要|先不用|等等|等一下|开玩笑的?|[该要]?(?:怎么|如何)(?:操作|弄|办理?|做|申请))[吧啊呢]?\W*$"
 )
+_CONDITION = re.compile(r"(?:如果|假如|要是|万一)(?!可以|方便)|(?<!可以)(?<!方便)的话")
 _NOT_NOW = re.compile(
-    r"如果|假如|要是|万一|的话|已经|刚才?|之前|昨天|上次|曾经|考虑|可能|也许|以后|没|[他她]们?[说要想]|说|翻译"
+    r"已经|刚才?|之前|昨天|上次|曾经|考虑|可能|也许|以后|没|[他她]们?[说要想]|说|翻译|商家|卖家|被|你们$"
 )
-_INFORMATION = r"规则|政策|规定|进度|状态|流程|记录|条件|方式|方法|时间|期限|时效|费用|手续费|说明|须知|入口|详情|明细|历史|结果|情况|标准|步骤|信息|问题|金额|教程"
+_HOW_IT_WORKS = "政策|规定|流程|条件|方法|期限|时效|手续费|须知|入口|步骤|教程|进度"
+_INFORMATION = f"{_HOW_IT_WORKS}|规则|状态|记录|方式|时间|费用|说明|详情|明细|历史|结果|情况|标准|信息|问题|金额"
+_ENDS_IN_HOW = re.compile(rf"(?:{_HOW_IT_WORKS}|的规则)\W*$")
 _AS_NOUN = re.compile(rf"(?:申请|订单)?的?(?:{_INFORMATION})|过|的|[之以]?[后前]|时|失败|成功|不了|了[^吧啊\W]")
 _STATEMENT = re.compile(r"[没不太很是有]|好慢|失败|成功|到账|[后前时]$|了\W*$")
 _ANY_INFORMATION = re.compile(_INFORMATION)
 _URGED = re.compile(r"(?:吧|掉|一下)\W*$")
-_COMPLEMENT = re.compile(r"[一个张份条笔间辆首成为到给掉下了两几\d]|\W*$")
+_COMPLEMENT = re.compile(r"\s?[一个张份条笔间辆首成为到给掉下了两几\d]|\W*$")
 _UNCHOSEN = re.compile(r"[一两几\d]?[个张家间辆份套]")
-_NO_OBJECT = re.compile(rf"[^{HAN}]|帮我|[把将这那个它的了吧啊掉给我请]|一下|谢谢")
+_NO_OBJECT = re.compile(r"[\w-]*\d[\w-]*|帮我|[把将这那个它的了吧啊掉给我请]|一下|谢谢", re.ASCII)
 
 
 def read(sentence: str, intent: Intent) -> None:
     sentence, polite = _POLITE.subn("", sentence.translate(_SIMPLIFIED))
-    commanding = True
+    commanding, earlier = True, len(intent.wishes)
     for clause in _CLAUSES.split(sentence):
         if _RETRACTION.match(clause.removeprefix("还是")):
             intent.wishes.clear()
         elif clause.strip():
             commanding = _read_clause(clause, bool(polite), commanding, intent)
+    if _CONDITION.search(sentence):
+        intent.doubt(earlier)
 
 
 def _verbs(text: str, start: int = 0) -> list[re.Match[str]]:
@@ -76,6 +82,12 @@ def _read_clause(clause: str, polite: bool, commanding: bool, intent: Intent) ->
     marker = _MARKER.search(clause)
     if _QUESTION.search(clause) or (_ASKING_END.search(clause) and not (marker and (polite or "吗" not in clause))):
         intent.asks = True
+        if (
+            (may := _MAY_I.match(clause))
+            and not _LOOKUP.search(clause, may.end())
+            and (verbs := _verbs(clause, may.end()))
+        ):
+            intent.wishes.append(Wish(CHINESE[verbs[0][1]], clause, things(clause), tentative=True))
         return False
     topic, command = (clause[: marker.start()], clause[marker.end() :]) if marker else ("", clause)
     while marker and (again := _MARKER.match(command)):
@@ -93,11 +105,11 @@ def _read_clause(clause: str, polite: bool, commanding: bool, intent: Intent) ->
         return "说" not in before
     if not verb:
         if marker and not _ANY_INFORMATION.search(command):
-            intent.wishes.append(Wish("", command, things(clause), True))
+            intent.wishes.append(Wish("", command, things(clause)))
         return True
     action, rest = CHINESE[verb[1]], command[verb.end() :]
     edits = action in ("change", "delete", "add", "create", "send")
-    if _AS_NOUN.match(rest) and not (edits and _ANY_INFORMATION.match(rest)):
+    if _ENDS_IN_HOW.search(rest) or (_AS_NOUN.match(rest) and not (edits and _ANY_INFORMATION.match(rest))):
         return True
     if not marker:
         fronted = command.startswith(("把", "将", "给", "申请", "提交", "发起", "办理")) or _URGED.search(rest)
@@ -105,10 +117,11 @@ def _read_clause(clause: str, polite: bool, commanding: bool, intent: Intent) ->
             return commanding
         if not edits and _ANY_INFORMATION.search(rest):
             return True
-    if not (intent.searches and action in ("book", "buy", "pay")):
-        others = f"{topic}{command[: verb.start()]} {rest}"
-        named = len(_NO_OBJECT.sub("", others)) > 1
-        intent.wishes.append(Wish(action, command, things(others), named, bool(_UNCHOSEN.match(rest))))
+    before = f"{topic} {command[: verb.start()]}"
+    # The object follows its verb, unless it was put first: 把地址改成…, 订单取消一下.
+    after = "" if command.startswith(("把", "将")) or rest.startswith(("成", "为", "到")) else rest
+    thing = things(_NO_OBJECT.sub(" ", after)) or things(_NO_OBJECT.sub(" ", before))
+    intent.add(Wish(action, command, things(f"{before} {rest}"), thing, bool(_UNCHOSEN.match(rest))))
     return True
 
 

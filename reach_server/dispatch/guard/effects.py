@@ -1,11 +1,12 @@
 """What a tool says that it does, read from its name, description and aliases."""
 
 import functools
+import itertools
 import re
 from dataclasses import dataclass
 
 from reach_server.catalog.tool import Tool
-from reach_server.dispatch.guard.actions import CHINESE, CHINESE_VERB, NOUNS, VERBS, stem, things
+from reach_server.dispatch.guard.actions import CHINESE, CHINESE_VERB, NOUNS, SELF_CONTAINED, VERBS, stem, things
 from reach_server.dispatch.phrases import HAN, normal
 
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -37,6 +38,7 @@ class Effects:
     actions: frozenset[str]
     verbs: tuple[str, ...]
     """Its own words for an action that the table lacks."""
+    name: frozenset[str]
     subject: frozenset[str]
     """What it acts on, by its name and the start of its description."""
     mentions: frozenset[str]
@@ -53,12 +55,16 @@ def effects(tool: Tool) -> Effects:
     opening = _FIRST_SENTENCE.findall(description)[0]
     named, described = _name_actions([stem(word) for word in name]), _leading_actions(opening)
     actions = named | described | {action for alias in aliases for action in _leading_actions(alias)}
+    # refund_submit refunds. It does not submit whatever else the user may want submitted.
+    if actions & SELF_CONTAINED:
+        actions -= {"create"}
     own = [opening[:2] if _HAN.match(opening) else _PREAMBLE.sub("", opening, count=1).partition(" ")[0]]
     own = own * (not described) + (name[:1] + name[-1:]) * (not named)
     return Effects(
         actions=frozenset(actions),
         verbs=tuple(verb for verb in [*own, *aliases] if len(verb) > 1 and stem(verb) not in _READS),
-        subject=things(" ".join([*name, opening[:60]])),
+        name=things(" ".join(name)),
+        subject=things(" ".join([*name, opening[:80]])),
         mentions=things(" ".join([*name, description, *aliases, *tool.definition.examples[:10]])),
         chinese=any(map(_HAN.search, [description, *aliases])),
         # "Returns the ..." is how a read is described.
@@ -73,7 +79,7 @@ def _opens_with_read(opening: str) -> bool:
 
 
 def _name_actions(words: list[str]) -> set[str]:
-    phrases = [action for pair in zip(words, words[1:], strict=False) if (action := _VERBS.get(" ".join(pair)))]
+    phrases = [action for pair in itertools.pairwise(words) if (action := _VERBS.get(" ".join(pair)))]
     verbs = [_VERBS[word] for word in words if word in _VERBS and word not in _NOUNS and word not in _OFTEN_NOUNS]
     nouns = [_NOUNS[word] for word in words if word in _NOUNS and word not in _OFTEN_NOUNS]
     last_resort = [_VERBS[word] for word in words if word in _OFTEN_NOUNS]

@@ -1,0 +1,170 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_reach.plain import from_plain
+from agent_reach.v1.dispatch_pb2 import LAYER_RECALL
+from agent_reach.v1.tool_pb2 import ToolDefinition
+from reach_server.catalog.versions import draft
+from reach_server.dispatch.candidate import Candidate
+from reach_server.dispatch.guard import guard, read_intent
+from tests.dispatch.shop import candidate, names, tool, turn
+
+WRITES = {
+    "refund_submit": "Submit a refund for an order",
+    "order_cancel": "取消未发货的订单",
+    "subscription_cancel": "Cancel a subscription",
+    "order_create": "Place an order for a product",
+    "address_update": "修改收货地址",
+    "money_transfer": "Send money to a contact",
+    "key_rotate": "Rotate an API key",
+    "order_confirm": "Confirm receipt of an order",
+}
+TOOLS = [draft(from_plain(ToolDefinition, tool(name, text, "write"))) for name, text in WRITES.items()]
+
+
+def requested(query):
+    """With every write on offer, and recall favouring none."""
+    candidates = [Candidate(tool, 0.9, "", LAYER_RECALL) for tool in TOOLS]
+    guard(read_intent(query), candidates)
+    assert all(candidate.withheld != candidate.requested for candidate in candidates)
+    return {candidate.tool.name for candidate in candidates if candidate.requested}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "What is the refund policy?",
+        "How do I find my order and cancel it?",
+        "Can I get a refund?",
+        "refund policy",
+        "Refund?",
+        "Can you cancel an order after it ships?",
+        "If it is late, refund the order",
+        "Find a kettle and buy it",
+        "Refund still pending",
+        "Order SO-100 has not shipped",
+        "I need help with order 123",
+        "I need an update on my refund",
+        "I want to know how to cancel my order",
+        "I want to cancel my order, how do I do that?",
+        "Cancel my order. Actually, never mind.",
+        "Don't refund it or cancel the order",
+        "I cancelled my order yesterday",
+        "Please confirm my order has shipped",
+        'The email says "cancel your order"',
+        "Submit a complaint about my order",
+        "Cancel my appointment",
+        "Cancel it",
+        "Just send it back, I've waited long enough",
+        "Annulez ma commande",
+        "退款规则是什么",
+        "怎么取消订单",
+        "别退款，我只想看看物流",
+        "直接退了吧，都等这么久了",
+        "可以退款吗",
+        "帮我查一下退款进度",
+        "我已经申请退款了",
+        "如果我要取消订单",
+        "退款太慢了",
+        "修改地址的流程",
+        "帮我取消退款",
+        "我要退款，算了",
+        "商家把我的订单取消了",
+    ],
+)
+def test_these_ask_for_no_write(query):
+    assert requested(query) == set()
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("Refund order SO-100", "refund_submit"),
+        ("It arrived broken. I’d like a full refund.", "refund_submit"),
+        ("I want my money back", "refund_submit"),
+        ("Could you please cancel my order?", "order_cancel"),
+        ("I'd like my order cancelled", "order_cancel"),
+        ("Don't refund it, just cancel the order", "order_cancel"),
+        ("ＣＡＮＣＥＬ my membership", "subscription_cancel"),
+        ("Buy the red kettle", "order_create"),
+        ("Send $50 to Anna", "money_transfer"),
+        ("Rotate the billing key", "key_rotate"),
+        ("帮我取消订单", "order_cancel"),
+        ("我不想要了要退款", "refund_submit"),
+        ("能帮我申请退款吗？", "refund_submit"),
+        ("幫我取消訂單", "order_cancel"),
+        ("别退款，帮我把地址改成中山路5号", "address_update"),
+        ("给张三转 500 元", "money_transfer"),
+    ],
+)
+def test_a_command_asks_for_its_own_write_and_no_other(query, name):
+    assert requested(query) == {name}
+
+
+PIECES = [
+    "cancel",
+    "refund",
+    "my order",
+    "please",
+    "don't",
+    "and",
+    "取消",
+    "退款",
+    "帮我",
+    "把",
+    "别",
+    "吗",
+    "ſ",
+    "İ",
+    "K",
+]
+PIECES += ["I want", "a", "bookıng", "ſubmit", ",", ".", "?", '"', "\n", "可以", "了", "确认", "getting", "turn it off"]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=12), st.sampled_from(["", " "]))
+def test_any_text_can_be_read(pieces, joint):
+    assert requested(joint.join(pieces)) <= WRITES.keys()
+
+
+@pytest.mark.parametrize(("query", "write"), [("退款规则是什么", "refund_submit"), ("怎么取消订单", "order_cancel")])
+def test_a_question_ranks_the_write_below_the_reads_and_flags_it(shop, query, write):
+    found = shop.reach.dispatch(query, min_score=0)
+    levels = [candidate.needs_confirmation for candidate in found.candidates]
+    assert levels == sorted(levels) and not levels[0]
+    assert candidate(found, write).needs_confirmation and found.selected_tool != write
+    assert not shop.reach.dispatch(query, min_score=0, top_k=1).candidates[0].needs_confirmation
+
+
+def test_a_hint_after_a_turn_about_an_order_offers_the_refund_for_confirmation(shop):
+    history = turn("我的订单 SO-100 什么时候发货", "order_query", answer="还没有发货。")
+    found = shop.reach.dispatch("直接退了吧，都等这么久了", history=history)
+    assert candidate(found, "refund_submit").needs_confirmation and found.selected_tool != "refund_submit"
+
+
+def test_an_undeclared_write_keeps_its_rank_but_is_not_selected_for_a_question(shop):
+    shop.reach.register([{"name": "account_delete", "description": "Delete the account"}])
+    found = shop.reach.dispatch("How do I delete my account?", min_score=0)
+    assert (names(found)[0], found.selected_tool) == ("account_delete", None)
+    assert shop.reach.dispatch("Delete my account").selected_tool == "account_delete"
+
+
+def test_execute_holds_the_write_that_was_not_asked_for(shop):
+    with shop.client() as host:
+
+        @host.tool(security_level="write")
+        def invoice_void(number: str) -> str:
+            """Void an invoice."""
+            return "voided"
+
+        host.start()
+
+        def run(query, number):
+            found = shop.reach.dispatch(query)
+            return shop.reach.execute("invoice_void", {"number": number}, dispatch_id=found.dispatch_id).status
+
+        assert run("How do I void an invoice?", "1") == "needs_confirmation"
+        assert run("Void invoice 2", "2") == "ok"
+        shop.policy(readonly_guard=False)
+        assert not shop.reach.dispatch("How do I void an invoice?").candidates[0].needs_confirmation
+        assert run("How do I void an invoice?", "3") == "ok"
