@@ -60,6 +60,12 @@ def test_a_thousand_copies_make_one_finding():
     assert [(case.check, len(case.tools)) for case in pairs.by_similarity(similar)] == [("duplicate", 1000)]
 
 
+@pytest.mark.parametrize(("added", "same"), [("都", True), ("不", False)])
+def test_a_few_added_words_make_a_duplicate_unless_they_negate(added, same):
+    tools = [tool(name, description=f"求解{word}以负数开头的不等式") for name, word in (("a", ""), ("b", added))]
+    assert [pair.same for pair in pairs.similar(tools, unit(np.ones((2, 8), np.float32)))] == [same]
+
+
 @pytest.fixture
 def doctor(tmp_path):
     def run(definitions, *options):

@@ -61,7 +61,7 @@ def _same_words(first: Tool, second: Tool) -> bool:
     shorter, longer = sorted(words, key=len)
     rest = iter(longer)
     only_adds = len(shorter) >= 0.8 * len(longer) > 0 and all(word in rest for word in shorter)
-    return only_adds and _NEGATIONS.isdisjoint({*longer} - {*shorter})
+    return only_adds and _NEGATIONS.isdisjoint(Counter(longer) - Counter(shorter))
 
 
 def _subject(name: str) -> str:
