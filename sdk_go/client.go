@@ -89,7 +89,7 @@ func sendable(request proto.Message) error {
 		return &Error{Reason: ReasonInvalidRequest, Message: err.Error()}
 	}
 	if len(encoded) > maxMessageBytes {
-		return &Error{Reason: ReasonLimitExceeded, Message: fmt.Sprintf("the request has %d bytes; the limit is 16 MiB", len(encoded))}
+		return &Error{Reason: ReasonLimitExceeded, Message: fmt.Sprintf("the request has %d bytes; the limit is 64 MiB", len(encoded))}
 	}
 	return nil
 }

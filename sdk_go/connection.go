@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/resolver/manual"
 )
 
-const maxMessageBytes = 16 << 20
+const maxMessageBytes = 64 << 20
 
 // dial makes a connection to whichever address answers, and prefers the one at first.
 func (c *Config) dial(first int) (*grpc.ClientConn, error) {

@@ -43,6 +43,7 @@ type ExecuteRequest struct {
 	MaxResultBytes uint32
 	UserToken      string // The user's own credential, for an upstream that asks for it.
 
+	ReadOnlyOnly     bool // Deny the call unless the tool is [ReadOnly].
 	OperatorApproval bool // The caller cannot ask its user, so any confirmation goes to an operator.
 }
 
@@ -144,6 +145,7 @@ func (r ExecuteRequest) message() (*reachv1.ExecuteRequest, error) {
 		MadeByModel:      r.MadeByModel,
 		MaxResultBytes:   r.MaxResultBytes,
 		UserToken:        r.UserToken,
+		ReadonlyOnly:     r.ReadOnlyOnly,
 		OperatorApproval: r.OperatorApproval,
 	}
 	if text, ok := r.Arguments.(json.RawMessage); ok {

@@ -119,12 +119,14 @@ func (h *Host) register(conn *grpc.ClientConn) (*reachv1.Hello, error) {
 	}
 	machine, _ := os.Hostname()
 	hello := &reachv1.Hello{Tools: map[string]string{}, Label: fmt.Sprintf("%.200s:%d (Go)", machine, os.Getpid())}
+	told := map[string]bool{} // One line for each kind of warning. `reach doctor` lists them all.
 	for _, registration := range response.Registrations {
 		if registration.Version != "" {
 			hello.Tools[registration.Name] = registration.Version
 		}
 		for _, warning := range registration.Warnings {
-			if !h.registered && warning.Severity >= reachv1.Severity_SEVERITY_WARNING {
+			if !h.registered && warning.Severity >= reachv1.Severity_SEVERITY_WARNING && !told[warning.Check] {
+				told[warning.Check] = true
 				log.Warn("reach: "+warning.Message, "tool", registration.Name, "advice", warning.Advice)
 			}
 		}

@@ -259,7 +259,11 @@ type DispatchRecord struct {
 	// Disabled tools that would have been offered first.
 	DisabledMatches []string `protobuf:"bytes,15,rep,name=disabled_matches,json=disabledMatches,proto3" json:"disabled_matches,omitempty"`
 	// The W3C Trace Context that the caller sent, if any.
-	Traceparent   string `protobuf:"bytes,16,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,16,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// The last tool called in the history, if the caller may use it.
+	PreviousTool string `protobuf:"bytes,17,opt,name=previous_tool,json=previousTool,proto3" json:"previous_tool,omitempty"`
+	// The request leaned on earlier turns, as "and the other one?" does, so its words teach nothing.
+	FollowUp      bool `protobuf:"varint,18,opt,name=follow_up,json=followUp,proto3" json:"follow_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +410,20 @@ func (x *DispatchRecord) GetTraceparent() string {
 	return ""
 }
 
+func (x *DispatchRecord) GetPreviousTool() string {
+	if x != nil {
+		return x.PreviousTool
+	}
+	return ""
+}
+
+func (x *DispatchRecord) GetFollowUp() bool {
+	if x != nil {
+		return x.FollowUp
+	}
+	return false
+}
+
 // What is kept of one Feedback.
 type FeedbackRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -497,7 +515,7 @@ const file_agent_reach_v1_dispatch_proto_rawDesc = "" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x01R\x05score\x12'\n" +
 	"\x0fwrite_requested\x18\x03 \x01(\bR\x0ewriteRequested\x12\x16\n" +
-	"\x06domain\x18\x04 \x01(\tR\x06domain\"\x96\x05\n" +
+	"\x06domain\x18\x04 \x01(\tR\x06domain\"\xd8\x05\n" +
 	"\x0eDispatchRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
 	"\n" +
@@ -517,7 +535,9 @@ const file_agent_reach_v1_dispatch_proto_rawDesc = "" +
 	"\roffered_bytes\x18\r \x01(\x04R\fofferedBytes\x12#\n" +
 	"\rcatalog_bytes\x18\x0e \x01(\x04R\fcatalogBytes\x12)\n" +
 	"\x10disabled_matches\x18\x0f \x03(\tR\x0fdisabledMatches\x12 \n" +
-	"\vtraceparent\x18\x10 \x01(\tR\vtraceparent\"\x81\x02\n" +
+	"\vtraceparent\x18\x10 \x01(\tR\vtraceparent\x12#\n" +
+	"\rprevious_tool\x18\x11 \x01(\tR\fpreviousTool\x12\x1b\n" +
+	"\tfollow_up\x18\x12 \x01(\bR\bfollowUp\"\x81\x02\n" +
 	"\x0eFeedbackRecord\x12:\n" +
 	"\bdispatch\x18\x01 \x01(\v2\x1e.agent_reach.v1.DispatchRecordR\bdispatch\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +

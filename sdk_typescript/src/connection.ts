@@ -12,7 +12,7 @@ import type { Config } from "./config.js";
 import { isPassing, ReachError, translate } from "./errors.js";
 import { type HostRequest, type HostResponse, HostService, type Invoke } from "./gen/agent_reach/v1/host_service_pb.js";
 
-const MAX_MESSAGE_BYTES = 16 << 20;
+const MAX_MESSAGE_BYTES = 64 << 20;
 const CONNECT_TIMEOUT_MS = 3000;
 const OPTIONS = {
   "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -136,7 +136,7 @@ const path = (method: DescMethod) => `/${method.parent.typeName}/${method.name}`
 function encode<D extends DescMessage>(schema: D, message: MessageShape<D>): Buffer {
   const bytes = toBinary(schema, message);
   if (bytes.length > MAX_MESSAGE_BYTES) {
-    throw new ReachError("LIMIT_EXCEEDED", `the request has ${bytes.length} bytes; the limit is 16 MiB`);
+    throw new ReachError("LIMIT_EXCEEDED", `the request has ${bytes.length} bytes; the limit is 64 MiB`);
   }
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }

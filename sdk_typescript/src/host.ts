@@ -1,10 +1,10 @@
 import { hostname } from "node:os";
 import { create } from "@bufbuild/protobuf";
 import { Backoff } from "./backoff.js";
-import { type Config, TIMEOUT_MS } from "./config.js";
+import { type Config, type Logger, TIMEOUT_MS } from "./config.js";
 import { Connection } from "./connection.js";
 import { hasReason, ReachError, RefusedError } from "./errors.js";
-import { CatalogService, RegisterRequestSchema } from "./gen/agent_reach/v1/catalog_service_pb.js";
+import { CatalogService, RegisterRequestSchema, type Registration } from "./gen/agent_reach/v1/catalog_service_pb.js";
 import { Severity } from "./gen/agent_reach/v1/finding_pb.js";
 import type { Invoke, Result } from "./gen/agent_reach/v1/host_service_pb.js";
 import { Runner } from "./runner.js";
@@ -167,11 +167,7 @@ export class Host {
       if (refused.length) logger.error("reach: the host goes on without some tools", new RefusedError(refused));
     } else {
       if (refused.length) throw new RefusedError(refused);
-      for (const { name, warnings } of registrations) {
-        for (const { severity, message, advice } of warnings) {
-          if (severity >= Severity.WARNING) logger.warn(`reach: tool ${name}: ${message} ${advice}`);
-        }
-      }
+      logWarnings(registrations, logger);
     }
     this.#registered = true;
     return Object.fromEntries(registrations.flatMap(({ name, version }) => (version ? [[name, version]] : [])));
@@ -229,5 +225,17 @@ export class Host {
   #settle(): void {
     for (const stream of this.#streams) if (stream.retired && stream.calls === 0) stream.close();
     if (this.#calls.size === 0 && ![...this.#streams].some((stream) => stream.delivering)) this.#onDrained?.();
+  }
+}
+
+/** One line for each kind of warning. `reach doctor` lists them all. */
+function logWarnings(registrations: Registration[], logger: Logger): void {
+  const told = new Set<string>();
+  for (const { name, warnings } of registrations) {
+    for (const { check, severity, message, advice } of warnings) {
+      if (severity < Severity.WARNING || told.has(check)) continue;
+      told.add(check);
+      logger.warn(`reach: tool ${name}: ${message} ${advice}`);
+    }
   }
 }

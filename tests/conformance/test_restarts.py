@@ -1,0 +1,46 @@
+"""A real server, or a host, goes away in the middle of a write."""
+
+import uuid
+
+import pytest
+
+from tests.support import wait_until
+
+
+@pytest.fixture
+def domain():
+    return f"d{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def writing(start, real, domain):
+    """A host and a client, with a write that has started and waits to be let go."""
+    host, client = start("host", domain, **real.variables), start("client", **real.variables)
+    real.wait_for_host(domain)
+    client.tell({"op": "execute", "tool": f"{domain}_write", "arguments": {"tag": "pay", "action": "wait"}})
+    host.hear(event="started", tag="pay")
+    return host, client
+
+
+def test_a_write_outlives_a_killed_server_and_runs_once(writing, real, domain):
+    host, client = writing
+    real.stop()
+    host.tell("pay")
+    real.start()
+    real.wait_ready()
+    done = client.hear()
+    if done["status"] == "outcome_unknown":  # On a loaded machine, a start can take longer than a client waits.
+        call = {"tool": f"{domain}_write", "arguments": {"tag": "pay", "action": "wait"}}
+        done = client.ask("execute", **call, idempotency_key=done["idempotency_key"])
+    assert (done["status"], done["result"], done["replayed"]) == ("ok", {"tag": "pay", "number": 0}, True)
+    assert host.started().count("pay") == 1
+    real.wait_for_host(domain)
+
+
+def test_a_host_that_is_told_to_stop_finishes_its_write_and_takes_no_more(writing, real, domain):
+    host, client = writing
+    host.process.terminate()
+    wait_until(lambda: real.admin.execute(f"{domain}_read", {"tag": "late"}).status == "unavailable")
+    host.tell("pay")
+    assert client.hear()["status"] == "ok"
+    assert host.exit_code() == 0
