@@ -21,15 +21,15 @@ from urllib.parse import parse_qsl, unquote
 import yaml
 from hypothesis import find, settings, strategies
 
-import reach_server
+from agent_reach import Reach
 from agent_reach.v1.tool_pb2 import SECURITY_LEVEL_WRITE
 from agent_reach.v1.upstream_service_pb2 import ListLevelsRequest, SetLevelsRequest
+from reach_server.in_process import in_thread, on_free_ports
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 DELIMITERS = {"ssv": " ", "spaceDelimited": " ", "tsv": "\t", "pipes": "|", "pipeDelimited": "|"}
 AWKWARD = "a b/c&d=e?f#g%h+退"
 BASE = "/base"
-ADMIN_KEY = "openapi-benchmark-" + "0" * 32
 
 
 class Recorder(BaseHTTPRequestHandler):
@@ -37,7 +37,8 @@ class Recorder(BaseHTTPRequestHandler):
 
     def record(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append((self.command, self.path, self.headers, body))
+        if self.path != BASE:  # That is a health check.
+            self.server.requests.append((self.command, self.path, self.headers, body))
         self.send_response(204)
         self.end_headers()
 
@@ -77,18 +78,21 @@ class Description:
             schema = part | schema | ({"properties": properties, "required": required} if properties else {})
         return schema
 
-    def value(self, schema, depth, text=AWKWARD):
+    def value(self, schema, depth, text=AWKWARD, index=0):
         """Optional properties are given down to this depth."""
         schema = self.flat(schema)
         kind = schema.get("type") or ("object" if "properties" in schema else "string")
         kind = next(k for k in [*kind, "string"] if k != "null") if isinstance(kind, list) else kind
-        if "const" in schema and "enum" not in schema:
+        if "const" in schema and not schema.get("enum"):
             return schema["const"]
         if schema.get("enum") and kind != "array":
-            return schema["enum"][0]
+            return schema["enum"][index % len(schema["enum"])]
+        if kind == "object" and depth < -8:
+            return {}
         if kind == "object":
             required = schema.get("required") or []
-            return {
+            others = range(0 if "properties" in schema else schema.get("minProperties", 0))
+            return {str(n): self.value(schema.get("additionalProperties"), depth - 1) for n in others} | {
                 name: self.value(part, depth - 1)
                 for name, part in schema.get("properties", {}).items()
                 if (name in required or depth > 0) and not self.flat(part).get("readOnly")
@@ -96,16 +100,17 @@ class Description:
         if kind == "array":
             twice = depth > 0 and not schema.get("uniqueItems") and schema.get("maxItems", 2) > 1
             count = min(max(schema.get("minItems", 0), int(depth >= 0) + twice), schema.get("maxItems", 99))
-            return [self.value(schema.get("items", {}), depth - 1, "x&y") for _ in range(count)]
+            return [self.value(schema.get("items", {}), depth - 1, "x&y", n) for n in range(count)]
         if kind in ("integer", "number"):
             low = max(schema.get("minimum", 7), float(schema.get("exclusiveMinimum") or -1) + 1)
-            return int(min(low, schema.get("maximum", low)))
+            number = min(low, schema.get("maximum", low))
+            return int(number) if kind == "integer" or number == int(number) else number
         if kind in ("boolean", "null"):
             return True if kind == "boolean" else None
         shortest, longest = schema.get("minLength", 1), schema.get("maxLength", 10_000)
         if pattern := schema.get("pattern"):
             if re.search(pattern, "1234") and shortest <= 4 <= longest:
-                return "1234"
+                return f"123{index % 10}"
             fitting = strategies.from_regex(
                 pattern, alphabet=strategies.characters(min_codepoint=33, max_codepoint=126)
             )
@@ -136,25 +141,36 @@ def expected_pairs(parameter, value):
     name, style = parameter["name"], parameter.get("style") or parameter.get("collectionFormat")
     is_form = parameter["in"] in ("query", "cookie") and "schema" in parameter and style in (None, "form")
     explode = parameter.get("explode", is_form or style == "multi")
+    if style == "matrix":
+        pairs = expected_pairs({"name": name, "in": "query", "explode": explode}, value)
+        return [(name, "".join(f";{key}={text}" for key, text in pairs))]
+    lead, delimiter = ("." if style == "label" else ""), DELIMITERS.get(style, ",")
     if "content" in parameter or not isinstance(value, dict | list):
-        return [(name, word(value))]
+        return [(name, lead + word(value))]
     if style == "deepObject":
         return [(f"{name}[{key}]", word(item)) for key, item in value.items()]
     if explode and parameter["in"] in ("query", "cookie"):
         items = value.items() if isinstance(value, dict) else [(name, item) for item in value]
         return [(key, word(item)) for key, item in items]
     if isinstance(value, dict):
-        value = [("=" if explode else ",").join([key, word(item)]) for key, item in value.items()]
-    return [(name, DELIMITERS.get(style, ",").join(map(word, value)))] if value else []
+        value = [("=" if explode else delimiter).join([key, word(item)]) for key, item in value.items()]
+    return [(name, lead + ((explode and lead) or delimiter).join(map(word, value)))] if value else []
 
 
-def decoded_body(media_type, content_type, data, sent):
+def decoded_body(media_type, content_type, data, sent, encodings):
     """What arrived, and what it should equal."""
     if "json" in media_type or (media_type == "*/*" and isinstance(sent, dict | list)):
         return json.loads(data), sent
     if not isinstance(sent, dict):
         return data.decode(), sent
-    fields = [(name, word(v)) for name, value in sent.items() for v in (value if isinstance(value, list) else [value])]
+    fields = []
+    for name, value in sent.items():
+        if (how := encodings.get(name, {})).keys() & {"style", "explode", "in"}:
+            fields += expected_pairs(
+                how | {"name": name, "in": "query"} | ({} if "in" in how else {"schema": {}}), value
+            )
+        else:
+            fields += [(name, word(item)) for item in (value if isinstance(value, list) else [value])]
     if "multipart" not in media_type:
         return sorted(parse_qsl(data.decode(), keep_blank_values=True)), sorted(fields)
     message = email.message_from_bytes(
@@ -215,7 +231,10 @@ def mismatch(description, reach, requests, tool, route, depth):
         "method": (sent_method, method),
         "path": (list(map(unquote, sent_path.split("/"))), segments),
         "query": (sorted(parse_qsl(query, keep_blank_values=True)), sorted(wanted["query"])),
-        "headers": ([(name, headers[name]) for name, _ in wanted["header"]], wanted["header"]),
+        "headers": (
+            [(name, headers.get(name, "").encode("latin-1").decode()) for name, _ in wanted["header"]],
+            wanted["header"],
+        ),
         "cookies": (sorted(cookies), sorted(wanted["cookie"])),
     }
     if body is None or (not data and body == {} and not required):
@@ -223,13 +242,15 @@ def mismatch(description, reach, requests, tool, route, depth):
     else:
         sent_type = headers.get_content_type()
         comparisons["media type"] = sent_type in [kind.split(";")[0] for kind in schemas] or "*/*" in schemas, True
-        comparisons["body"] = decoded_body(sent_type, headers["Content-Type"], data, body)
+        entry = description.resolved(operation.get("requestBody")).get("content", {}).get(sent_type, {})
+        encodings = entry.get("encoding") or {p["name"]: p for p in parameters if p["in"] == "formData"}
+        comparisons["body"] = decoded_body(sent_type, headers["Content-Type"], data, body, encodings)
     return next((f"{what}: got {a!r:.300}, not {b!r:.300}" for what, (a, b) in comparisons.items() if a != b), None)
 
 
-def check(path, name, reach, recorder):
+def check(path, name, server, reach, recorder):
     address = f"http://127.0.0.1:{recorder.server_port}{BASE}"
-    command = [Path(sys.executable).with_name("reach"), "--address", reach.address, "--api-key", ADMIN_KEY]
+    command = [Path(sys.executable).with_name("reach"), "--address", server.address, "--api-key", server.admin_key]
     command += ["import", "openapi", path, "--name", name, "--base-url", address, "--no-probes", "--json"]
     started = time.perf_counter()
     dry = json.loads(subprocess.run([*command, "--dry-run"], capture_output=True, check=True).stdout)
@@ -260,19 +281,16 @@ def main(sources):
     folders = [source / "openapi" if (source / "openapi").is_dir() else source for source in sources]
     paths = [path for source in folders for path in (sorted(source.iterdir()) if source.is_dir() else [source])]
     recorder = ThreadingHTTPServer(("127.0.0.1", 0), Recorder)
-    recorder.requests = Requests()
+    recorder.requests = []
     threading.Thread(target=recorder.serve_forever, daemon=True).start()
     print("| Document | Operations | Imported | Arrive as described | `--dry-run`, s |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder, reach_server.embedded(folder, {"admin_key": ADMIN_KEY}) as reach:
-        return all([check(path, f"api{index}", reach, recorder) for index, path in enumerate(paths)])  # noqa: C419
-
-
-class Requests(list):
-    """Without the server's own checks of the bare address."""
-
-    def append(self, request):
-        if request[1] != BASE:
-            super().append(request)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        in_thread(on_free_ports({}, Path(folder))) as (server, _),
+        Reach(server.address, api_key=server.admin_key) as reach,
+    ):
+        passed = [check(path, f"api{index}", server, reach, recorder) for index, path in enumerate(paths)]
+    return all(passed)
 
 
 if __name__ == "__main__":

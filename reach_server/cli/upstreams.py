@@ -79,7 +79,7 @@ def set_(name: str, url: str | None, changes: Plain) -> None:
         raise click.ClickException(f"the upstream {name} stands in the server's reach.yaml; change it there")
     settings = overlaid(jsontext.loads(known.settings_json), changes | ({"url": url} if url else {}))
     upstream = pb.Upstream(name=name, settings_json=jsontext.dumps(settings))
-    for warning in rpc(pb.PutUpstreamRequest(upstream=upstream, keep_tools=True)).warnings:
+    for warning in rpc(pb.PutUpstreamRequest(upstream=upstream)).warnings:
         click.echo(safe(f"Warning: {warning}"), err=True)
     later = changes.keys() & {"prefix", "domain", "owner", "timeout_ms"} if settings.get("kind") != "mcp" else ()
     click.echo(f"Changed {name}." + (f" Its tools get {', '.join(sorted(later))} at the next import." if later else ""))

@@ -14,7 +14,7 @@ from reach_server.catalog.registration import Submission, refused
 from reach_server.catalog.tool import Tool
 from reach_server.connectors.http.endpoint import Endpoint
 from reach_server.connectors.upstreams import links, portable
-from reach_server.errors import InvalidRequest, NotFound
+from reach_server.errors import Conflict, InvalidRequest, NotFound
 from reach_server.service.parts import Parts
 from reach_server.service.service import rpc
 
@@ -23,6 +23,8 @@ from reach_server.service.service import rpc
 async def put_upstream(parts: Parts, caller: Caller, request: pb.PutUpstreamRequest) -> pb.PutUpstreamResponse:
     upstreams, name = parts.upstreams, request.upstream.name
     settings = upstreams.read(request.upstream)
+    if (kind := upstreams.settings.get(name, settings).kind) != settings.kind:
+        raise Conflict(f"{name} is already an upstream of kind {kind}; remove it, or choose another name")
     portable.check_tools(request.upstream, settings)
     response = pb.PutUpstreamResponse(warnings=filter(None, [Endpoint(name, settings).fault()]))
     bad: list[Registration] = []
@@ -38,7 +40,7 @@ async def put_upstream(parts: Parts, caller: Caller, request: pb.PutUpstreamRequ
         return response
     before = {tool.name for tool in upstreams.tools(name)}
     await upstreams.put(name, settings, caller.principal)
-    if settings.kind == "mcp" or not request.keep_tools:
+    if settings.kind == "mcp" or request.upstream.tools:
         kept = [registration.name for registration in bad]
         response.registrations.extend([*await upstreams.register(name, submissions, caller.principal, kept), *bad])
     response.removed.extend(sorted(before - {tool.name for tool in upstreams.tools(name)}))

@@ -121,7 +121,8 @@ class Envelope(Section):
     success: Codes = Field(("0",), min_length=1)
     errors: Codes | None = None
     """Business errors. Unset: every code in no other list. If set, a code in no list is unknown."""
-    unknown: Codes = ()
+    unknown: Codes | None = None
+    """Unset: the codes that usually mean an internal error, unless another list has them."""
     unauthorized: Codes = ()
     busy: Codes = ()
     message: str | None = None

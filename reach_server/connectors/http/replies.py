@@ -97,12 +97,13 @@ def _by_code(code: str | None, envelope: Envelope) -> Ending:
         return listed
     if any(fnmatchcase(code, pattern) for pattern in envelope.success):
         return Ending.OK
-    return Ending.TOOL_ERROR if envelope.errors is None else Ending.CRASHED
+    is_internal = envelope.unknown is None and (code == "-1" or code.startswith("50"))
+    return Ending.TOOL_ERROR if envelope.errors is None and not is_internal else Ending.CRASHED
 
 
 def _by_listed_code(code: str, envelope: Envelope) -> Ending | None:
     lists = (
-        (Ending.CRASHED, envelope.unknown),
+        (Ending.CRASHED, envelope.unknown or ()),
         (Ending.UNREACHABLE, envelope.unauthorized),
         (Ending.BUSY, envelope.busy),
         (Ending.TOOL_ERROR, envelope.errors or ()),
@@ -165,4 +166,5 @@ def _message(document: str, body: str, media_type: str, envelope: Envelope | Non
     for path in (envelope.message,) if envelope and envelope.message else _MESSAGE_FIELDS:
         if (found := _field(document, path)) and found.startswith('"') and found != '""':
             return _scalar(found)
-    return document
+    # The rest goes as the error's data, from which hidden fields are taken out.
+    return _scalar(document) if document.startswith('"') else ""

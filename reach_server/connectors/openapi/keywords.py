@@ -37,10 +37,18 @@ _UNLIMITED = 2**31 - 1
 
 def types(node: Node) -> list[str]:
     """Empty: any."""
-    declared = [_TYPES.get("null" if kind is None else text(kind).lower()) for kind in listed(node.get("type"))]
+    declared = [] if unknown_types(node) else [_TYPES[_word(kind)] for kind in listed(node.get("type"))]
     if not declared and not node.keys() & {"oneOf", "anyOf"}:
         return ["object"] if mapping(node.get("properties")) else ["array"] if "items" in node else []
-    return [] if None in declared else [kind for kind in dict.fromkeys(declared) if kind]
+    return list(dict.fromkeys(declared))
+
+
+def unknown_types(node: Node) -> list[str]:
+    return [word for word in map(_word, listed(node.get("type"))) if word not in _TYPES]
+
+
+def _word(kind: Any) -> str:
+    return "null" if kind is None else text(kind).lower().rstrip(".,;。")
 
 
 def annotations(node: Node) -> Node:

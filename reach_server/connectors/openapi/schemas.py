@@ -168,6 +168,8 @@ class Schemas:
             # The choices of a list's items, written on the list.
             items = {"enum": node["enum"]} | self.merged(node.get("items"))
             node = {word: part for word, part in node.items() if word != "enum"} | {"items": items}
+        for word in keywords.unknown_types(node):
+            self.faults[f"{word!r:.80} is not a type; any value is accepted in its place"] = None
         schema = keywords.own_keywords(node)
         properties, required = self.fields(node)
         if properties:

@@ -48,11 +48,11 @@ class Upstreams:
 
     async def __aenter__(self) -> Self:
         # First those that can fail, with a signer that does not load, so that nothing is left running.
-        links = {name: self._link(name) for name in self.settings}
+        links = {name: self._link(name) for name in self.configured}
         await self._match_settings()
         self._running = True
         for name in self.settings:
-            self._start(name, links[name] if name in self.configured else self._link(name))
+            self._start(name, links.get(name) or self._link(name))
         return self
 
     async def __aexit__(self, *_: object) -> None:

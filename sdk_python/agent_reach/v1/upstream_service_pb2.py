@@ -26,7 +26,7 @@ from agent_reach.v1 import catalog_service_pb2 as agent__reach_dot_v1_dot_catalo
 from agent_reach.v1 import tool_pb2 as agent__reach_dot_v1_dot_tool__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%agent_reach/v1/upstream_service.proto\x12\x0e\x61gent_reach.v1\x1a$agent_reach/v1/catalog_service.proto\x1a\x19\x61gent_reach/v1/tool.proto\"X\n\x08Upstream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rsettings_json\x18\x02 \x01(\t\x12\'\n\x05tools\x18\x03 \x03(\x0b\x32\x18.agent_reach.v1.HttpTool\"T\n\x08HttpTool\x12\x32\n\ndefinition\x18\x01 \x01(\x0b\x32\x1e.agent_reach.v1.ToolDefinition\x12\x14\n\x0crequest_json\x18\x02 \x01(\t\"e\n\x12PutUpstreamRequest\x12*\n\x08upstream\x18\x01 \x01(\x0b\x32\x18.agent_reach.v1.Upstream\x12\x12\n\nkeep_tools\x18\x02 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\"\x9c\x01\n\x13PutUpstreamResponse\x12\x33\n\rregistrations\x18\x01 \x03(\x0b\x32\x1c.agent_reach.v1.Registration\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12-\n\x05tools\x18\x03 \x03(\x0b\x32\x1e.agent_reach.v1.ToolDefinition\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x16\n\x14ListUpstreamsRequest\"K\n\x15ListUpstreamsResponse\x12\x32\n\tupstreams\x18\x01 \x03(\x0b\x32\x1f.agent_reach.v1.UpstreamSummary\"\x91\x01\n\x0fUpstreamSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rsettings_json\x18\x02 \x01(\t\x12\x12\n\nconfigured\x18\x03 \x01(\x08\x12\r\n\x05tools\x18\x04 \x01(\r\x12\x12\n\nundeclared\x18\x05 \x01(\r\x12\x13\n\x0bunreachable\x18\x06 \x01(\r\x12\r\n\x05\x63\x61use\x18\x07 \x01(\t\"%\n\x15\x44\x65leteUpstreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\")\n\x16\x44\x65leteUpstreamResponse\x12\x0f\n\x07removed\x18\x01 \x03(\t\"!\n\x11ListLevelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"?\n\x12ListLevelsResponse\x12)\n\x06levels\x18\x01 \x03(\x0b\x32\x19.agent_reach.v1.ToolLevel\"\xb5\x01\n\tToolLevel\x12\x0c\n\x04tool\x18\x01 \x01(\t\x12\x11\n\toperation\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12,\n\x05level\x18\x04 \x01(\x0e\x32\x1d.agent_reach.v1.SecurityLevel\x12\x36\n\x0fsuggested_level\x18\x05 \x01(\x0e\x32\x1d.agent_reach.v1.SecurityLevel\x12\x10\n\x08reviewed\x18\x06 \x01(\x08\"\xc6\x01\n\x10SetLevelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12<\n\x06levels\x18\x02 \x03(\x0b\x32,.agent_reach.v1.SetLevelsRequest.LevelsEntry\x12\x18\n\x10\x61\x63\x63\x65pt_suggested\x18\x03 \x01(\x08\x1aL\n\x0bLevelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0e\x32\x1d.agent_reach.v1.SecurityLevel:\x02\x38\x01\">\n\x11SetLevelsResponse\x12)\n\x06levels\x18\x01 \x03(\x0b\x32\x19.agent_reach.v1.ToolLevel2\xcf\x03\n\x0fUpstreamService\x12V\n\x0bPutUpstream\x12\".agent_reach.v1.PutUpstreamRequest\x1a#.agent_reach.v1.PutUpstreamResponse\x12\\\n\rListUpstreams\x12$.agent_reach.v1.ListUpstreamsRequest\x1a%.agent_reach.v1.ListUpstreamsResponse\x12_\n\x0e\x44\x65leteUpstream\x12%.agent_reach.v1.DeleteUpstreamRequest\x1a&.agent_reach.v1.DeleteUpstreamResponse\x12S\n\nListLevels\x12!.agent_reach.v1.ListLevelsRequest\x1a\".agent_reach.v1.ListLevelsResponse\x12P\n\tSetLevels\x12 .agent_reach.v1.SetLevelsRequest\x1a!.agent_reach.v1.SetLevelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%agent_reach/v1/upstream_service.proto\x12\x0e\x61gent_reach.v1\x1a$agent_reach/v1/catalog_service.proto\x1a\x19\x61gent_reach/v1/tool.proto\"X\n\x08Upstream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rsettings_json\x18\x02 \x01(\t\x12\'\n\x05tools\x18\x03 \x03(\x0b\x32\x18.agent_reach.v1.HttpTool\"T\n\x08HttpTool\x12\x32\n\ndefinition\x18\x01 \x01(\x0b\x32\x1e.agent_reach.v1.ToolDefinition\x12\x14\n\x0crequest_json\x18\x02 \x01(\t\"Q\n\x12PutUpstreamRequest\x12*\n\x08upstream\x18\x01 \x01(\x0b\x32\x18.agent_reach.v1.Upstream\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\"\x9c\x01\n\x13PutUpstreamResponse\x12\x33\n\rregistrations\x18\x01 \x03(\x0b\x32\x1c.agent_reach.v1.Registration\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12-\n\x05tools\x18\x03 \x03(\x0b\x32\x1e.agent_reach.v1.ToolDefinition\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x16\n\x14ListUpstreamsRequest\"K\n\x15ListUpstreamsResponse\x12\x32\n\tupstreams\x18\x01 \x03(\x0b\x32\x1f.agent_reach.v1.UpstreamSummary\"\x91\x01\n\x0fUpstreamSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rsettings_json\x18\x02 \x01(\t\x12\x12\n\nconfigured\x18\x03 \x01(\x08\x12\r\n\x05tools\x18\x04 \x01(\r\x12\x12\n\nundeclared\x18\x05 \x01(\r\x12\x13\n\x0bunreachable\x18\x06 \x01(\r\x12\r\n\x05\x63\x61use\x18\x07 \x01(\t\"%\n\x15\x44\x65leteUpstreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\")\n\x16\x44\x65leteUpstreamResponse\x12\x0f\n\x07removed\x18\x01 \x03(\t\"!\n\x11ListLevelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"?\n\x12ListLevelsResponse\x12)\n\x06levels\x18\x01 \x03(\x0b\x32\x19.agent_reach.v1.ToolLevel\"\xb5\x01\n\tToolLevel\x12\x0c\n\x04tool\x18\x01 \x01(\t\x12\x11\n\toperation\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12,\n\x05level\x18\x04 \x01(\x0e\x32\x1d.agent_reach.v1.SecurityLevel\x12\x36\n\x0fsuggested_level\x18\x05 \x01(\x0e\x32\x1d.agent_reach.v1.SecurityLevel\x12\x10\n\x08reviewed\x18\x06 \x01(\x08\"\xc6\x01\n\x10SetLevelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12<\n\x06levels\x18\x02 \x03(\x0b\x32,.agent_reach.v1.SetLevelsRequest.LevelsEntry\x12\x18\n\x10\x61\x63\x63\x65pt_suggested\x18\x03 \x01(\x08\x1aL\n\x0bLevelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0e\x32\x1d.agent_reach.v1.SecurityLevel:\x02\x38\x01\">\n\x11SetLevelsResponse\x12)\n\x06levels\x18\x01 \x03(\x0b\x32\x19.agent_reach.v1.ToolLevel2\xcf\x03\n\x0fUpstreamService\x12V\n\x0bPutUpstream\x12\".agent_reach.v1.PutUpstreamRequest\x1a#.agent_reach.v1.PutUpstreamResponse\x12\\\n\rListUpstreams\x12$.agent_reach.v1.ListUpstreamsRequest\x1a%.agent_reach.v1.ListUpstreamsResponse\x12_\n\x0e\x44\x65leteUpstream\x12%.agent_reach.v1.DeleteUpstreamRequest\x1a&.agent_reach.v1.DeleteUpstreamResponse\x12S\n\nListLevels\x12!.agent_reach.v1.ListLevelsRequest\x1a\".agent_reach.v1.ListLevelsResponse\x12P\n\tSetLevels\x12 .agent_reach.v1.SetLevelsRequest\x1a!.agent_reach.v1.SetLevelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,31 +40,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HTTPTOOL']._serialized_start=212
   _globals['_HTTPTOOL']._serialized_end=296
   _globals['_PUTUPSTREAMREQUEST']._serialized_start=298
-  _globals['_PUTUPSTREAMREQUEST']._serialized_end=399
-  _globals['_PUTUPSTREAMRESPONSE']._serialized_start=402
-  _globals['_PUTUPSTREAMRESPONSE']._serialized_end=558
-  _globals['_LISTUPSTREAMSREQUEST']._serialized_start=560
-  _globals['_LISTUPSTREAMSREQUEST']._serialized_end=582
-  _globals['_LISTUPSTREAMSRESPONSE']._serialized_start=584
-  _globals['_LISTUPSTREAMSRESPONSE']._serialized_end=659
-  _globals['_UPSTREAMSUMMARY']._serialized_start=662
-  _globals['_UPSTREAMSUMMARY']._serialized_end=807
-  _globals['_DELETEUPSTREAMREQUEST']._serialized_start=809
-  _globals['_DELETEUPSTREAMREQUEST']._serialized_end=846
-  _globals['_DELETEUPSTREAMRESPONSE']._serialized_start=848
-  _globals['_DELETEUPSTREAMRESPONSE']._serialized_end=889
-  _globals['_LISTLEVELSREQUEST']._serialized_start=891
-  _globals['_LISTLEVELSREQUEST']._serialized_end=924
-  _globals['_LISTLEVELSRESPONSE']._serialized_start=926
-  _globals['_LISTLEVELSRESPONSE']._serialized_end=989
-  _globals['_TOOLLEVEL']._serialized_start=992
-  _globals['_TOOLLEVEL']._serialized_end=1173
-  _globals['_SETLEVELSREQUEST']._serialized_start=1176
-  _globals['_SETLEVELSREQUEST']._serialized_end=1374
-  _globals['_SETLEVELSREQUEST_LEVELSENTRY']._serialized_start=1298
-  _globals['_SETLEVELSREQUEST_LEVELSENTRY']._serialized_end=1374
-  _globals['_SETLEVELSRESPONSE']._serialized_start=1376
-  _globals['_SETLEVELSRESPONSE']._serialized_end=1438
-  _globals['_UPSTREAMSERVICE']._serialized_start=1441
-  _globals['_UPSTREAMSERVICE']._serialized_end=1904
+  _globals['_PUTUPSTREAMREQUEST']._serialized_end=379
+  _globals['_PUTUPSTREAMRESPONSE']._serialized_start=382
+  _globals['_PUTUPSTREAMRESPONSE']._serialized_end=538
+  _globals['_LISTUPSTREAMSREQUEST']._serialized_start=540
+  _globals['_LISTUPSTREAMSREQUEST']._serialized_end=562
+  _globals['_LISTUPSTREAMSRESPONSE']._serialized_start=564
+  _globals['_LISTUPSTREAMSRESPONSE']._serialized_end=639
+  _globals['_UPSTREAMSUMMARY']._serialized_start=642
+  _globals['_UPSTREAMSUMMARY']._serialized_end=787
+  _globals['_DELETEUPSTREAMREQUEST']._serialized_start=789
+  _globals['_DELETEUPSTREAMREQUEST']._serialized_end=826
+  _globals['_DELETEUPSTREAMRESPONSE']._serialized_start=828
+  _globals['_DELETEUPSTREAMRESPONSE']._serialized_end=869
+  _globals['_LISTLEVELSREQUEST']._serialized_start=871
+  _globals['_LISTLEVELSREQUEST']._serialized_end=904
+  _globals['_LISTLEVELSRESPONSE']._serialized_start=906
+  _globals['_LISTLEVELSRESPONSE']._serialized_end=969
+  _globals['_TOOLLEVEL']._serialized_start=972
+  _globals['_TOOLLEVEL']._serialized_end=1153
+  _globals['_SETLEVELSREQUEST']._serialized_start=1156
+  _globals['_SETLEVELSREQUEST']._serialized_end=1354
+  _globals['_SETLEVELSREQUEST_LEVELSENTRY']._serialized_start=1278
+  _globals['_SETLEVELSREQUEST_LEVELSENTRY']._serialized_end=1354
+  _globals['_SETLEVELSRESPONSE']._serialized_start=1356
+  _globals['_SETLEVELSRESPONSE']._serialized_end=1418
+  _globals['_UPSTREAMSERVICE']._serialized_start=1421
+  _globals['_UPSTREAMSERVICE']._serialized_end=1884
 # @@protoc_insertion_point(module_scope)

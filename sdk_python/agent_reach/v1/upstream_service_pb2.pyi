@@ -37,8 +37,8 @@ class Upstream(_message.Message):
     """
     @_builtins.property
     def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___HttpTool]:
-        """An HTTP upstream's tools, at most 5,000. They replace those that it had. Empty for an MCP server, which lists
-        its own.
+        """An HTTP upstream's tools, at most 20,000. They replace those that it had, but PutUpstream with none leaves
+        them as they are. Empty for an MCP server, which lists its own.
         """
 
     def __init__(
@@ -89,10 +89,7 @@ class PutUpstreamRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     UPSTREAM_FIELD_NUMBER: _builtins.int
-    KEEP_TOOLS_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
-    keep_tools: _builtins.bool
-    """Change only the settings, and leave an HTTP upstream's tools as they are."""
     dry_run: _builtins.bool
     """Only for an MCP server: list its tools in the response, and store nothing."""
     @_builtins.property
@@ -103,12 +100,11 @@ class PutUpstreamRequest(_message.Message):
         self,
         *,
         upstream: Global___Upstream | None = ...,
-        keep_tools: _builtins.bool = ...,
         dry_run: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["upstream", b"upstream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "keep_tools", b"keep_tools", "upstream", b"upstream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "upstream", b"upstream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -124,7 +120,7 @@ class PutUpstreamResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def registrations(self) -> _containers.RepeatedCompositeFieldContainer[_catalog_service_pb2.Registration]:
-        """One per tool. Empty in a dry run."""
+        """One per tool, in no set order. Empty in a dry run."""
 
     @_builtins.property
     def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

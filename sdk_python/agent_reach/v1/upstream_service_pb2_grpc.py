@@ -71,8 +71,8 @@ class UpstreamServiceServicer:
     def PutUpstream(self, request, context):
         """Adds or replaces an upstream, and returns once Dispatch finds its tools. A bad tool is refused on its own.
         Fails with NOT_PERMITTED for a command or a signer, which only the server's own configuration may name; with
-        CONFLICT for settings of an upstream that stands there; with DEPENDENCY_UNAVAILABLE if an MCP server's tools
-        cannot be listed, and then nothing is changed. Safe to repeat.
+        CONFLICT for settings of an upstream that stands there, or a change of kind; with DEPENDENCY_UNAVAILABLE if an
+        MCP server's tools cannot be listed, and then nothing is changed. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -38,8 +38,8 @@ class UpstreamServiceStub:
     PutUpstream: _grpc.UnaryUnaryMultiCallable[_upstream_service_pb2.PutUpstreamRequest, _upstream_service_pb2.PutUpstreamResponse]
     """Adds or replaces an upstream, and returns once Dispatch finds its tools. A bad tool is refused on its own.
     Fails with NOT_PERMITTED for a command or a signer, which only the server's own configuration may name; with
-    CONFLICT for settings of an upstream that stands there; with DEPENDENCY_UNAVAILABLE if an MCP server's tools
-    cannot be listed, and then nothing is changed. Safe to repeat.
+    CONFLICT for settings of an upstream that stands there, or a change of kind; with DEPENDENCY_UNAVAILABLE if an
+    MCP server's tools cannot be listed, and then nothing is changed. Safe to repeat.
     """
     ListUpstreams: _grpc.UnaryUnaryMultiCallable[_upstream_service_pb2.ListUpstreamsRequest, _upstream_service_pb2.ListUpstreamsResponse]
     """Lists all upstreams. Safe to repeat."""
@@ -64,8 +64,8 @@ class UpstreamServiceAsyncStub(UpstreamServiceStub):
     PutUpstream: _aio.UnaryUnaryMultiCallable[_upstream_service_pb2.PutUpstreamRequest, _upstream_service_pb2.PutUpstreamResponse]  # type: ignore[assignment]
     """Adds or replaces an upstream, and returns once Dispatch finds its tools. A bad tool is refused on its own.
     Fails with NOT_PERMITTED for a command or a signer, which only the server's own configuration may name; with
-    CONFLICT for settings of an upstream that stands there; with DEPENDENCY_UNAVAILABLE if an MCP server's tools
-    cannot be listed, and then nothing is changed. Safe to repeat.
+    CONFLICT for settings of an upstream that stands there, or a change of kind; with DEPENDENCY_UNAVAILABLE if an
+    MCP server's tools cannot be listed, and then nothing is changed. Safe to repeat.
     """
     ListUpstreams: _aio.UnaryUnaryMultiCallable[_upstream_service_pb2.ListUpstreamsRequest, _upstream_service_pb2.ListUpstreamsResponse]  # type: ignore[assignment]
     """Lists all upstreams. Safe to repeat."""
@@ -93,8 +93,8 @@ class UpstreamServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_upstream_service_pb2.PutUpstreamResponse, _abc.Awaitable[_upstream_service_pb2.PutUpstreamResponse]]:
         """Adds or replaces an upstream, and returns once Dispatch finds its tools. A bad tool is refused on its own.
         Fails with NOT_PERMITTED for a command or a signer, which only the server's own configuration may name; with
-        CONFLICT for settings of an upstream that stands there; with DEPENDENCY_UNAVAILABLE if an MCP server's tools
-        cannot be listed, and then nothing is changed. Safe to repeat.
+        CONFLICT for settings of an upstream that stands there, or a change of kind; with DEPENDENCY_UNAVAILABLE if an
+        MCP server's tools cannot be listed, and then nothing is changed. Safe to repeat.
         """
 
     @_abc_1.abstractmethod

@@ -1,19 +1,15 @@
 import asyncio
 import base64
-import datetime
 import hashlib
-import ipaddress
 import ssl
 from urllib.parse import parse_qs
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from reach_server.errors import InvalidRequest, SetupError
 from reach_server.settings.section import parse
 from reach_server.settings.upstreams import UpstreamSettings
+from tests.certificates import self_signed
 from tests.connectors.calling import call, http_tool, linked, request
 from tests.connectors.recording import Answer, Api
 
@@ -185,30 +181,18 @@ async def test_a_signer_that_fails_sends_nothing_and_one_that_is_missing_stops_t
         await call(api, READ, settings={"auth": {"signer": "no_such_module:sign"}})
 
 
-@pytest.fixture
-def pem(tmp_path):
-    """A self-signed certificate with its key: authority, server and client in one."""
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    encoding = serialization.Encoding.PEM
-    private = key.private_bytes(encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (path := tmp_path / "both.pem").write_bytes(certificate.public_bytes(encoding) + private)
-    return str(path)
-
-
-async def test_a_private_authority_and_a_client_certificate(pem):
+async def test_a_private_authority_and_a_client_certificate(tmp_path):
+    pem, key = map(str, self_signed(tmp_path))
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pem)
-    context.load_cert_chain(pem)
+    context.load_cert_chain(pem, key)
     context.verify_mode = ssl.CERT_REQUIRED
     with Api(context) as api:
         untrusted = await call(api, WRITE)
         assert untrusted.ending == "unreachable" and "tls.ca_file" in untrusted.message
         assert (await call(api, WRITE, settings={"tls": {"ca_file": pem}})).ending != "ok"
         assert api.seen == []
-        assert (await call(api, WRITE, settings={"tls": {"ca_file": pem, "cert_file": pem}})).ending == "ok"
+        tls = {"ca_file": pem, "cert_file": pem, "key_file": key}
+        assert (await call(api, WRITE, settings={"tls": tls})).ending == "ok"
 
 
 async def test_calls_go_through_a_proxy(api):

@@ -54,6 +54,12 @@ async def test_a_status_says_whether_a_write_may_have_run_and_no_redirect_is_fol
     assert str(status) in reply.message and "why" in reply.message
 
 
+async def test_an_errors_data_stays_out_of_its_message(api):
+    api.answer = Answer(422, {"card": "4111"})
+    reply = await call(api, WRITE)
+    assert (reply.message, json.loads(reply.result_json)) == ("HTTP 422", {"card": "4111"})
+
+
 async def test_a_conflict_on_a_repeated_key_may_be_the_first_attempt_still_running(api):
     api.answer = Answer(409)
     assert (await call(api, WRITE, repeated=True)).ending == "crash"
@@ -149,6 +155,9 @@ async def test_an_envelope_says_what_happened(api, answer, ending, shown):
         ({"code": "errcode", "success": [0, None], "result": ""}, {"id": 1}, "ok", {"id": 1}),
         ({"code": "errcode", "success": [0, None], "result": ""}, b"[Bad Gateway", "crash", None),
         ({"code": "head.rc", "success": "0000", "result": "x.y"}, {"head": {"rc": "0000"}, "x": {"y": 2}}, "ok", 2),
+        ({}, {"code": 500, "msg": "系统异常"}, "crash", None),
+        ({"errors": [-1]}, {"code": -1}, "tool_error", {"code": -1}),
+        ({"unknown": []}, {"code": 500}, "tool_error", {"code": 500}),
         ({"errors": ["4*"]}, {"code": 777}, "crash", None),
     ],
 )

@@ -180,6 +180,7 @@ def test_what_cannot_be_a_tool_is_listed_with_its_reason(item, reason):
         ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, 0.1, 0),
         ({"type": ["integer", "null"], "exclusiveMaximum": 3}, None, 3),
         ({"type": "Long", "minimum": "1", "format": 64}, 1, 0),
+        ({"type": "Integer.", "enum": []}, 1, "a"),
         ({"type": "string", "enum": [1, True]}, "1", "2"),
         ({"type": "integer", "enum": ["1", "2"], "default": "x"}, 2, 3),
         ({"type": "integer", "enum": ["1-paid", "2-sent"]}, 2, "x"),
@@ -217,6 +218,12 @@ def test_schemas_keep_the_meaning_that_their_author_gave_them(schema, valid, inv
     }
     tool = one(with_body({"properties": {"v": schema}}), schemas=schemas)
     assert tool.takes({"v": valid}) and not tool.takes({"v": invalid})
+
+
+def test_an_unknown_type_or_reference_is_opened_with_a_warning():
+    found = imported({"/do": {"post": with_body({"properties": {"a": {"type": "strng"}, "b": ref("Gone")}})}})
+    assert json.loads(found.tools[0].definition.parameters_json)["properties"] == {"a": {}, "b": {}}
+    assert sorted(("strng" in warning, "Gone" in warning) for warning in found.warnings) == [(0, 1), (1, 0)]
 
 
 def test_a_vast_graph_of_schemas_is_cut_and_says_so():

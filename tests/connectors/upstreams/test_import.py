@@ -186,6 +186,16 @@ def test_code_to_run_is_never_taken_over_the_network(reach, settings):
     assert not reach.rpc(ListUpstreamsRequest()).upstreams
 
 
+def test_an_mcp_server_cannot_take_the_name_of_an_api(server, reach, api):
+    import_shop(server, api)
+    with pytest.raises(ReachError, match="kind http"):
+        reach.rpc(
+            from_plain(PutUpstreamRequest, {"upstream": {"name": "shop", "settings": {"kind": "mcp", "url": api.url}}})
+        )
+    reach.rpc(from_plain(PutUpstreamRequest, {"upstream": {"name": "shop"}}))
+    assert len(levels(server)) == 3
+
+
 def test_only_an_admin_sees_upstreams(server):
     with pytest.raises(ReachError, match="admin"):
         server.client(server.key("ops", "operator", "viewer", "service", "agent")).rpc(ListUpstreamsRequest())
