@@ -12,11 +12,13 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
 from agent_reach.v1.key_service_pb2 import ROLE_OPERATOR, ROLE_VIEWER
+from reach_server.api.hangup import unless_hung_up
 from reach_server.api.http.guard import Guard
 from reach_server.api.http.listener import listening
 from reach_server.api.http.mcp_endpoint import McpEndpoint
 from reach_server.api.http.replies import error_reply, json_reply
 from reach_server.api.http.rpcs import Rpcs, authenticate
+from reach_server.dashboard import Dashboard
 from reach_server.errors import InvalidRequest, NotFound, ReachError, RoleMissing
 from reach_server.service.service import Service
 from reach_server.settings import Settings
@@ -31,12 +33,14 @@ class HttpDoor:
         self._service = service
         self._stack = contextlib.AsyncExitStack()
         self._mcp = McpEndpoint(service)
+        self.dashboard = Dashboard(service, unless_hung_up)
         self.routes: list[BaseRoute] = [
             *Rpcs(service).routes,
             Route("/mcp", self._mcp, methods=["GET", "POST", "DELETE"]),
             Route("/metrics", self._metrics),
             Route("/healthz", self._alive),
             Route("/readyz", self._ready),
+            *self.dashboard.routes,
         ]
 
     async def __aenter__(self) -> Self:

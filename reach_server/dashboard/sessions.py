@@ -1,0 +1,51 @@
+"""Sessions and one-time links. Redis holds a token's hash and a key's id, so every replica honours them."""
+
+import secrets
+from typing import Literal
+
+from reach_server.access.caller import Caller
+from reach_server.errors import KeyInvalid
+from reach_server.jsontext import digest
+from reach_server.service.parts import Parts
+
+Kind = Literal["session", "link"]
+SECONDS: dict[Kind, int] = {"session": 12 * 3600, "link": 15 * 60}
+_ENDED = {"session": "your session has ended", "link": "this link was used already, or has expired"}
+
+
+class Sessions:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    async def issue(self, kind: Kind, caller: Caller) -> str:
+        token = secrets.token_hex(24)
+        await self._parts.store.call(
+            "SET", self._key(kind, token), self._holder(caller.key_id, token), "EX", SECONDS[kind]
+        )
+        return token
+
+    async def caller(self, kind: Kind, token: str) -> Caller:
+        """Spends a link. Raises KeyInvalid once the token or its key has ended."""
+        await self._parts.state.try_catch_up()
+        found = await self._parts.store.call("GETDEL" if kind == "link" else "GET", self._key(kind, token))
+        holder = (found or b"").decode()
+        key_id = holder.partition(" ")[0]
+        if holder != self._holder(key_id, token):
+            raise KeyInvalid(_ENDED[kind])
+        return self._parts.keys.by_id(key_id)
+
+    async def end(self, token: str) -> None:
+        await self._parts.store.call("DEL", self._key("session", token))
+
+    def _key(self, kind: Kind, token: str) -> str:
+        return self._parts.store.key("dashboard", kind, digest(token))
+
+    def _holder(self, key_id: str, token: str) -> str:
+        # The `admin_key` setting keeps its id when it is changed, and a change must end its sessions too.
+        setting = self._parts.settings.admin_key
+        return f"{key_id} {digest(token, setting.get_secret_value() if setting and key_id == 'configured' else '')}"
+
+
+def form_token(session: str) -> str:
+    """Only a page that was served under the session can know it."""
+    return digest("form", session)

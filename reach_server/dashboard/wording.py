@@ -1,0 +1,90 @@
+"""Values as the pages word them."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from google.protobuf import descriptor_pool
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from agent_reach.plain import to_plain
+from agent_reach.v1.finding_pb2 import Finding
+
+_INVISIBLE = re.compile(r"[\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_LABELS = {"ok": "OK", "readonly": "Read-only", "llm_free_choice": "Model's free choice", "top_k": "top_k"}
+
+
+def enum(message: Message, field: str) -> str:
+    """The plain name of an enum field's value, or empty if it is unspecified."""
+    kind = message.DESCRIPTOR.fields_by_name[field].enum_type
+    return ["", *choices(kind.name)][getattr(message, field)] if kind else ""
+
+
+def choices(kind: str) -> list[str]:
+    values = descriptor_pool.Default().FindEnumTypeByName(f"agent_reach.v1.{kind}").values  # type: ignore[no-untyped-call]
+    prefix = values[0].name.removesuffix("UNSPECIFIED")
+    return [value.name.removeprefix(prefix).lower() for value in values[1:]]
+
+
+def label(name: str) -> str:
+    return _LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def number(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def percent(share: float, whole: int = 1) -> str:
+    """A share of nothing is no figure, and one failure in a million is not 100%."""
+    if not whole:
+        return "–"
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def milliseconds(span: Duration) -> float:
+    return span.ToMicroseconds() / 1000
+
+
+def duration(span: Duration) -> str:
+    if not (ms := milliseconds(span)):
+        return "–"
+    return f"{ms / 1000:,.1f} s" if ms >= 1000 else f"{ms:.{1 if ms < 100 else 0}f} ms"
+
+
+def relative(moment: Timestamp) -> str:
+    past = time.time() - moment.seconds
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s")):
+        if whole := int(abs(past) // size):
+            return f"{whole} {unit} ago" if past > 0 else f"in {whole} {unit}"
+    return "now"
+
+
+def indented(text: str) -> str:
+    """JSON with its numbers as they were sent. Whoever approves it must see the marks that hide or reorder text."""
+    with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A call's summary may be a plain message.
+        text = msgspec.json.format(text)
+    return _INVISIBLE.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text)
+
+
+def mentions(finding: Finding) -> list[tuple[str, bool]]:
+    """A finding's message in pieces, and whether each is the name of one of its tools."""
+    names = set(finding.tools)
+    return [(piece, piece in names) for piece in re.split(r"([A-Za-z0-9_.-]*[A-Za-z0-9_-])", finding.message)]
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{f.__name__: f for f in (enum, label, number, counted, percent, milliseconds, duration, relative)},
+    "indented": indented,
+    "mentions": mentions,
+    "plain": lambda message: to_plain(message, compact=True),
+    "json": lambda value: msgspec.json.encode(value).decode(),
+}
