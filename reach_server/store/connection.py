@@ -33,7 +33,7 @@ async def connect(url: str, settings: RedisSettings) -> Redis:
     try:
         if not (await client.info("cluster")).get("cluster_enabled"):
             return client
-        slots = await client.execute_command("CLUSTER", "SLOTS")
+        slots = await client.execute_command("CLUSTER", "SLOTS")  # type: ignore[no-untyped-call]
     except BaseException:
         await client.aclose()
         raise
@@ -47,7 +47,7 @@ async def connect(url: str, settings: RedisSettings) -> Redis:
 async def _ask_sentinels(settings: RedisSettings) -> dict[str, Any]:
     if not settings.sentinels:
         return {}
-    sentinel: Any = Sentinel([])  # type: ignore[no-untyped-call]
+    sentinel: Any = Sentinel([])
     sentinel.sentinels = [client_of(url.get_secret_value(), socket_timeout=1) for url in settings.sentinels]
     try:
         host, port = await sentinel.discover_master(settings.sentinel_master)

@@ -7,12 +7,13 @@ RFC 3339 text. An enum is its lower-case name without the prefix, and null when 
 import difflib
 import functools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 M = TypeVar("M", bound=Message)
+_Writer = Callable[[Any], Any] | None
 
 _DURATION = "google.protobuf.Duration"
 _TIMESTAMP = "google.protobuf.Timestamp"
@@ -30,19 +31,11 @@ class PlainError(ValueError):
 
 def to_plain(message: Message, *, compact: bool = False) -> dict[str, Any]:
     """Every field of the message, or with `compact` only those that are set."""
-    present = {field.name: value for field, value in message.ListFields()}
-    plain: dict[str, Any] = {}
-    for name, field in _fields(message.DESCRIPTOR).items():
-        if field.name not in present and compact:
-            continue
-        value = getattr(message, field.name)
-        if _is_map(field):
-            item = field.message_type.fields_by_name["value"]
-            plain[name] = {key: _out(item, value[key], compact) for key in sorted(value)}
-        elif field.is_repeated:
-            plain[name] = [_out(field, item, compact) for item in value]
-        else:
-            plain[name] = None if field.has_presence and field.name not in present else _out(field, value, compact)
+    writers = _writers(message.DESCRIPTOR, compact)
+    plain = {} if compact else {name: empty() for name, _, empty in writers.values()}
+    for field, value in message.ListFields():
+        name, write, _ = writers[field]
+        plain[name] = value if write is None else write(value)
     return plain
 
 
@@ -88,15 +81,46 @@ def _is_map(field: Any) -> bool:
     return bool(field.is_repeated and field.message_type and field.message_type.GetOptions().map_entry)
 
 
-def _out(field: Any, value: Any, compact: bool) -> Any:
+@functools.cache
+def _writers(descriptor: Any, compact: bool) -> dict[Any, tuple[str, _Writer, Callable[[], Any]]]:
+    """For each field: its plain name, how to write it, and what stands for it when unset."""
+    return {field: (name, _writer(field, compact), _empty(field)) for name, field in _fields(descriptor).items()}
+
+
+def _writer(field: Any, compact: bool) -> _Writer:
+    if _is_map(field):
+        write = _item_writer(field.message_type.fields_by_name["value"], compact)
+        return lambda entries: {key: write(entries[key]) if write else entries[key] for key in sorted(entries)}
+    item = _item_writer(field, compact)
+    if field.is_repeated:
+        return (lambda values: list(map(item, values))) if item else list
+    return item
+
+
+def _item_writer(field: Any, compact: bool) -> _Writer:
     if field.enum_type:
-        return _enum_names(field.enum_type).get(value)
+        return _enum_names(field.enum_type).get
     if not field.message_type:
-        return (json.loads(value) if value else None) if field.name.endswith("_json") else value
+        return json.loads if field.name.endswith("_json") else None
     if _type(field) == _DURATION:
-        micros = value.ToMicroseconds()
-        return micros / 1000 if micros % 1000 else micros // 1000
-    return value.ToJsonString() if _type(field) == _TIMESTAMP else to_plain(value, compact=compact)
+        return _milliseconds
+    return (
+        (lambda time: time.ToJsonString())
+        if _type(field) == _TIMESTAMP
+        else functools.partial(to_plain, compact=compact)
+    )
+
+
+def _empty(field: Any) -> Callable[[], Any]:
+    if field.is_repeated:
+        return dict if _is_map(field) else list
+    value = None if field.has_presence or field.enum_type or field.name.endswith("_json") else field.default_value
+    return lambda: value
+
+
+def _milliseconds(duration: Any) -> float:
+    micros: int = duration.seconds * 1_000_000 + duration.nanos // 1000
+    return micros / 1000 if micros % 1000 else micros // 1000
 
 
 def _fill(message: Any, plain: Any, path: str) -> None:
