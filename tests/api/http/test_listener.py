@@ -120,6 +120,19 @@ def test_a_call_in_flight_is_answered_while_it_stops(http, shop):
     assert reply.result().json()["result"] == "shipped"
 
 
+def test_an_mcp_clients_standing_stream_is_ended_cleanly_when_it_stops(http, shop, caplog):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "raw", "version": "1"}}
+    http.headers["accept"] = "application/json, text/event-stream"
+    with second_door(shop) as door:
+        opened = http.post(f"{door.url}/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+        with http.stream(
+            "GET", f"{door.url}/mcp", headers={"mcp-session-id": opened.headers["mcp-session-id"]}
+        ) as kept:
+            shop.server.run(door.__aexit__())
+            assert (kept.status_code, kept.read()) == (200, b"")
+    assert not caplog.records
+
+
 def test_it_follows_the_servers_tls_and_asks_for_client_certificates(shop, tmp_path):
     cert, key = self_signed(tmp_path)
     trusting = ssl.create_default_context(cafile=cert)

@@ -17,6 +17,7 @@ from reach_server.connectors.mcp import listing
 from reach_server.connectors.mcp.link import McpLink
 from reach_server.errors import DependencyUnavailable
 from reach_server.settings.upstreams import UpstreamSettings
+from tests.certificates import self_signed
 from tests.connectors.mcp import warehouse as script
 from tests.connectors.mcp.warehouse import IMAGE, Warehouse
 from tests.support import free_port, wait_until
@@ -136,6 +137,16 @@ async def test_each_call_carries_its_own_users_token_and_no_secret_comes_back(mo
     sent = {r.headers.get("mcp-name"): r.headers.get("authorization") for r in warehouse.requests}
     assert sent == {None: None, "say": "Bearer token-of-say", "echo": "Bearer token-of-echo"}
     assert {request.headers["x-key"] for request in warehouse.requests} == {"server-secret"}
+
+
+async def test_a_private_authority_and_a_client_certificate_are_used(tmp_path):
+    cert, key = map(str, self_signed(tmp_path))
+    identity = {"cert_file": cert, "key_file": key}
+    async with Warehouse().listening(tls=identity | {"client_ca_file": cert}) as warehouse:
+        async with linked(url=warehouse.url) as link:
+            assert "certificate" in (await call(link, "echo")).message
+        async with linked(url=warehouse.url, tls=identity | {"ca_file": cert}) as link:
+            assert (await call(link, "echo")).ending == Ending.OK
 
 
 @pytest.mark.parametrize(

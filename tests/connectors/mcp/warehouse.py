@@ -36,7 +36,7 @@ class Warehouse:
         )
 
     @contextlib.asynccontextmanager
-    async def listening(self):
+    async def listening(self, **config):
         """On the same port each time, without its earlier sessions."""
         from reach_server.api.http.listener import listening
         from reach_server.settings import load
@@ -53,7 +53,7 @@ class Warehouse:
             answering.add(task := asyncio.create_task(sessions.handle_request(scope, receive, send)))
             await asyncio.wait([task])
 
-        async with sessions.run(), listening(app, f"127.0.0.1:{self.port}", load()) as url:
+        async with sessions.run(), listening(app, f"127.0.0.1:{self.port}", load(config)) as url:
             self.url, self.port = f"{url}/mcp", int(url.rpartition(":")[2])
             try:
                 yield self
