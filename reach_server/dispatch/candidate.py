@@ -1,5 +1,6 @@
 """A tool on its way through the funnel."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agent_reach.v1.dispatch_pb2 import Layer
@@ -14,6 +15,7 @@ class Candidate:
     layer: Layer.ValueType
     share: float = 1.0
     """Recall's estimate of the chance that this, of all the candidates, is the tool."""
+    signals: Mapping[str, float] = field(default_factory=dict)
     requested: bool = False
     """It writes, and the request asked for that action."""
     withheld: bool = False

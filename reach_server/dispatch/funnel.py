@@ -108,7 +108,7 @@ class Funnel:
         decision.candidates = within_budget(arranged, inquiry.max_bytes)
         decision.layer = arranged[0].layer
         if decision.candidates[:1] == arranged[:1]:
-            decision.selected = clear_choice(inquiry, arranged[0], fitting)
+            decision.selected = clear_choice(inquiry, decision.candidates, fitting)
         else:
             decision.notices.append(f"The best candidate was left out: it takes over {inquiry.max_bytes} bytes.")
 

@@ -29,7 +29,7 @@ async def nearest(recall: Recall, inquiry: Inquiry, decision: Decision, limit: i
     decision.disabled_matches = [match.name for match in found.aside if match.score >= inquiry.min_score]
     decision.notices += filter(None, [found.notice])
     candidates = [
-        Candidate(tool, match.score, match.reason, LAYER_RECALL, match.share)
+        Candidate(tool, match.score, match.reason, LAYER_RECALL, match.share, match.signals)
         for match in found.matches
         if (tool := permitted.get(match.name))
     ]

@@ -50,9 +50,10 @@ def within_budget(candidates: list[Candidate], max_bytes: int) -> list[Candidate
     return kept
 
 
-def clear_choice(inquiry: Inquiry, first: Candidate, fitting: list[Candidate]) -> Candidate | None:
-    """The first one offered, if no other is a serious rival. Being next in line to a demoted tool is not enough."""
-    if first.withheld or first.unreachable:
+def clear_choice(inquiry: Inquiry, offered: list[Candidate], fitting: list[Candidate]) -> Candidate | None:
+    """The first that the guard lets by, if it has no serious rival. Being next in line is not enough."""
+    first = next((candidate for candidate in offered if not candidate.withheld), None)
+    if first is None or first.unreachable:
         return None
     rivals = [other for other in fitting if other is not first]
     if first.layer != LAYER_RECALL:
@@ -64,5 +65,5 @@ def clear_choice(inquiry: Inquiry, first: Candidate, fitting: list[Candidate]) -
         elif inquiry.intent.asks and all(wish.tentative for wish in inquiry.intent.wishes):
             rivals = [other for other in rivals if not other.withheld]
     contested = first.share + sum(other.share for other in rivals)
-    fits = first.score >= inquiry.policy.min_score
+    fits = first.score >= inquiry.policy.min_score  # A caller that asks for weaker candidates gets no weaker selection.
     return first if fits and first.share >= _CLEAR_SHARE * contested > 0 else None

@@ -42,7 +42,7 @@ def reply(request: wire.DispatchRequest, decision: Decision, health: Board) -> w
         # A caller that sorts by score must not undo a demotion.
         shown.score = min(shown.score, offered[-1].score) if offered else shown.score
         if request.explain:
-            shown.scores.update({"match": candidate.score, "share": candidate.share})
+            shown.scores.update({"match": candidate.score, "share": candidate.share, **candidate.signals})
             if candidate.layer == LAYER_RULE:
                 shown.scores["rule"] = 1
             if candidate.tool.writes:

@@ -40,22 +40,23 @@ def guard(intent: Intent, candidates: list[Candidate]) -> None:
     """Marks each write, given best first, as requested or withheld."""
     writes = [candidate for candidate in candidates if candidate.tool.writes]
     for wish in intent.wishes if writes else ():
-        if not wish.tentative and (meant := _meant(wish, writes, candidates[0])):
+        # "Book a hotel in Rome" has to find one first, if the user also asks or a search fits better than the booking.
+        looking = (
+            wish.unchosen and wish.action in (*ACQUIRING, "play") and (intent.asks or not candidates[0].tool.writes)
+        )
+        if not (wish.tentative or looking) and (meant := _meant(wish, writes)):
             meant.requested = effects(meant.tool).actions.isdisjoint(intent.refused)
     # An agent stands for many actions, and its own writes pass through the guard again.
     if intent.wishes and writes and writes[0].tool.is_agent:
         writes[0].requested = True
     for candidate in writes:
         tool = candidate.tool
-        known = bool(tool.level) or (not tool.is_agent and effects(tool).seems_to_write)
+        known = bool(tool.level) or (not tool.is_agent and bool(effects(tool).actions))
         candidate.withheld = known and not candidate.requested
 
 
-def _meant(wish: Wish, writes: list[Candidate], best: Candidate) -> Candidate | None:
+def _meant(wish: Wish, writes: list[Candidate]) -> Candidate | None:
     """One verb vouches for one tool at most: "cancel my order" leaves the subscription be."""
-    # "Book a hotel in Rome" has to find one first, when a search fits it better than the booking does.
-    if wish.unchosen and wish.action in ACQUIRING and not best.tool.writes:
-        return None
     able = [(write, tool) for write in writes if _performs(tool := effects(write.tool), wish)]
     if agreeing := [(write, tool) for write, tool in able if _same_object(wish, tool)]:
         write, tool = max(agreeing, key=lambda pair: _agreement(wish, *pair))
@@ -66,7 +67,8 @@ def _meant(wish: Wish, writes: list[Candidate], best: Candidate) -> Candidate | 
     if not exact or (len(exact) > 1 and exact[0][0].share < 2 * exact[1][0].share):
         return None
     write, tool = exact[0]
-    other_language = bool(_HAN.search(wish.text)) and not tool.chinese and write is writes[0]
+    comparable = tool.chinese or wish.about & tool.mentions or not all(map(_HAN.match, wish.thing))
+    other_language = not comparable and write is writes[0]
     sells_anything = wish.action == "buy" and not _GOODS.isdisjoint(tool.subject)
     needs_object = wish.thing and wish.action and wish.action not in SELF_CONTAINED
     return write if not needs_object or other_language or sells_anything else None
@@ -80,7 +82,7 @@ def _performs(tool: Effects, wish: Wish) -> bool:
 
 def _same_object(wish: Wish, tool: Effects) -> bool:
     """A tool for "items" takes a thing of any kind, so the rest of the clause has to agree."""
-    takes_anything = wish.action in tool.actions and not _GOODS.isdisjoint(tool.subject)
+    takes_anything = wish.action in tool.actions and "item" in tool.subject
     return bool((wish.about if takes_anything or not wish.thing else wish.thing) & tool.mentions)
 
 

@@ -10,7 +10,7 @@ from reach_server.dispatch.phrases import HAN
 
 # Action: English verbs (a hyphen joins a phrase) | English nouns for it | Chinese.
 _TABLE = """
-refund: refund reimburse | refund reimbursement money-back | 退款 退钱 退费 退回款项 返款
+refund: refund reimburse | refund reimbursement money-back | 退款 退钱 退费 退给 退还 返款
 return: return send-back ship-back | return | 退货 退回去 寄回
 exchange: exchange swap replace | exchange replacement | 换货 更换 调换 兑换 换
 pay: pay transfer wire remit charge settle | payment transfer transaction | 支付 付款 转账 汇款 打款 缴费 缴纳 付 转
@@ -29,7 +29,7 @@ put-in post write draft | | 创建 新建 生成 提交 登记 注册 申请 发
 add: add save insert append attach put store upload import | | 添加 新增 加入 保存 收藏 上传 导入 加
 change: change update edit modify set adjust rename move correct reschedule postpone switch increase decrease lower \
 reduce mark configure amend turn-up turn-down upgrade downgrade | change update | \
-修改 更改 更新 变更 编辑 设置 设定 调整 改期 改签 改约 推迟 重命名 标记 升级 降级 改 设 调
+修改 更改 更新 变更 编辑 设置 设定 调整 改期 改签 改约 推迟 重命名 标记 升级 降级 换成 改 设 调
 send: send email mail forward share notify message text resend reply invite remind | | \
 发送 转发 分享 通知 回复 邀请 提醒 重发 补发 发 寄
 publish: publish deploy release tweet | | 发布 部署 上线 上架

@@ -2,7 +2,7 @@
 
 import re
 
-from reach_server.dispatch.guard.actions import CHINESE, CHINESE_VERB, Intent, Wish, things
+from reach_server.dispatch.guard.actions import CHINESE, CHINESE_VERB, SELF_CONTAINED, Intent, Wish, things
 from reach_server.dispatch.phrases import HAN
 
 # The traditional forms of the characters that the guard reads.
@@ -45,6 +45,10 @@ _ENDS_IN_HOW = re.compile(rf"(?:{_HOW_IT_WORKS}|的规则)\W*$")
 _AS_NOUN = re.compile(rf"(?:申请|订单)?的?(?:{_INFORMATION})|过|的|[之以]?[后前]|时|失败|成功|不了|了[^吧啊\W]")
 _STATEMENT = re.compile(r"[没不太很是有]|好慢|失败|成功|到账|[后前时]$|了\W*$")
 _ANY_INFORMATION = re.compile(_INFORMATION)
+_MODAL = re.compile(r"支持|可以|能|会(?![员议])|应该|允许|算|是")
+_AMOUNT_OR_NOTHING = re.compile(rf"[给到这那]|订单|[^{HAN}]*(?:[元块]|$)")
+_OBJECT_FIRST = ("把", "将")
+_EDITS = ("change", "delete", "add", "create", "send")
 _URGED = re.compile(r"(?:吧|掉|一下)\W*$")
 _COMPLEMENT = re.compile(r"\s?[一个张份条笔间辆首成为到给掉下了两几\d]|\W*$")
 _UNCHOSEN = re.compile(r"[一两几\d]?[个张家间辆份套]")
@@ -82,47 +86,63 @@ def _read_clause(clause: str, polite: bool, commanding: bool, intent: Intent) ->
     marker = _MARKER.search(clause)
     if _QUESTION.search(clause) or (_ASKING_END.search(clause) and not (marker and (polite or "吗" not in clause))):
         intent.asks = True
-        if (
-            (may := _MAY_I.match(clause))
-            and not _LOOKUP.search(clause, may.end())
-            and (verbs := _verbs(clause, may.end()))
-        ):
-            intent.wishes.append(Wish(CHINESE[verbs[0][1]], clause, things(clause), tentative=True))
+        may = _MAY_I.match(clause)
+        if may and not _LOOKUP.search(clause, may.end()) and (verbs := _verbs(clause, may.end())):
+            intent.add(Wish(CHINESE[verbs[0][1]], clause, things(clause), tentative=True))
         return False
     topic, command = (clause[: marker.start()], clause[marker.end() :]) if marker else ("", clause)
     while marker and (again := _MARKER.match(command)):
         command = command[again.end() :]
     command = _FILLER.sub("", command, count=1)
-    verbs = _verbs(command)
-    verb = _main_verb(command, verbs, bool(marker))
-    before = topic + command[: verb.end() + 2 if verb and verb[1] == "确认" else verb.start() if verb else None]
-    if lookup := _LOOKUP.search(before):
+    verb = _main_verb(command, _verbs(command), bool(marker))
+    before = topic + command[: verb.start() if verb else None]
+    if lookup := _LOOKUP.search(before) or (verb and _LOOKUP.match(command, verb.start())):
         intent.asks = True
         intent.searches |= bool(lookup[1])
         return True
-    # "把刚才的订单取消" speaks of the past only to say which order.
-    if _NOT_NOW.search(topic if marker or command.startswith(("把", "将")) else before) and "的" not in topic[:-1]:
+    # 把刚才的订单取消 speaks of the past only to say which order.
+    if _NOT_NOW.search(topic if marker or command.startswith(_OBJECT_FIRST) else before) and "的" not in topic[:-1]:
         return "说" not in before
     if not verb:
         if marker and not _ANY_INFORMATION.search(command):
-            intent.wishes.append(Wish("", command, things(clause)))
+            intent.add(Wish("", command, things(clause)))
+    elif _used_as_verb(verb) and (marker or (commanding and _commands_unmarked(verb))):
+        intent.add(_wish(topic, verb))
         return True
-    action, rest = CHINESE[verb[1]], command[verb.end() :]
-    edits = action in ("change", "delete", "add", "create", "send")
-    if _ENDS_IN_HOW.search(rest) or (_AS_NOUN.match(rest) and not (edits and _ANY_INFORMATION.match(rest))):
+    return commanding
+
+
+def _used_as_verb(verb: re.Match[str]) -> bool:
+    """Not in 退款规则 or 取消订单后. But 删除记录 does delete."""
+    rest = verb.string[verb.end() :]
+    edits_it = CHINESE[verb[1]] in _EDITS and _ANY_INFORMATION.match(rest)
+    return not _ENDS_IN_HOW.search(rest) and bool(edits_it or not _AS_NOUN.match(rest))
+
+
+def _commands_unmarked(verb: re.Match[str]) -> bool:
+    """With no 帮我 or 我要, only the shape of the clause shows a command."""
+    command, action = verb.string, CHINESE[verb[1]]
+    before, rest = command[: verb.start()], command[verb.end() :]
+    if _MODAL.search(before) or (action not in _EDITS and _ANY_INFORMATION.search(rest)):
+        return False
+    if _URGED.search(rest) or command.startswith(_OBJECT_FIRST) or before.startswith("给") or verb[1] == "换成":
         return True
-    if not marker:
-        fronted = command.startswith(("把", "将", "给", "申请", "提交", "发起", "办理")) or _URGED.search(rest)
-        if not commanding or not (fronted or (verb.start() == 0 and not _STATEMENT.search(rest))):
-            return commanding
-        if not edits and _ANY_INFORMATION.search(rest):
-            return True
-    before = f"{topic} {command[: verb.start()]}"
+    if (before and CHINESE.get(before) != "create") or _STATEMENT.search(rest):
+        return False
+    # These are nouns as often as verbs: 退款显示处理中.
+    return action not in SELF_CONTAINED or action == "play" or bool(_AMOUNT_OR_NOTHING.match(rest))
+
+
+def _wish(topic: str, verb: re.Match[str]) -> Wish:
+    command = verb.string
+    before, rest = f"{topic} {command[: verb.start()]}", command[verb.end() :]
     # The object follows its verb, unless it was put first: 把地址改成…, 订单取消一下.
-    after = "" if command.startswith(("把", "将")) or rest.startswith(("成", "为", "到")) else rest
-    thing = things(_NO_OBJECT.sub(" ", after)) or things(_NO_OBJECT.sub(" ", before))
-    intent.add(Wish(action, command, things(f"{before} {rest}"), thing, bool(_UNCHOSEN.match(rest))))
-    return True
+    after = (
+        "" if command.startswith(_OBJECT_FIRST) or verb[1] == "换成" or rest.startswith(("成", "为", "到")) else rest
+    )
+    # In 服务器的命令, the thing is 命令.
+    thing = things(_NO_OBJECT.sub(" ", after.rpartition("的")[2])) or things(_NO_OBJECT.sub(" ", before))
+    return Wish(CHINESE[verb[1]], command, things(f"{before} {rest}"), thing, bool(_UNCHOSEN.match(rest)))
 
 
 def _main_verb(command: str, verbs: list[re.Match[str]], marked: bool) -> re.Match[str] | None:
@@ -130,7 +150,7 @@ def _main_verb(command: str, verbs: list[re.Match[str]], marked: bool) -> re.Mat
         return None
     # The object comes first in "把退款申请取消" and "退款申请取消吧".
     if (
-        command.startswith(("把", "将"))
+        command.startswith(_OBJECT_FIRST)
         or (not marked and verbs[0].start() > 0)
         or _URGED.match(command, verbs[-1].end())
     ):

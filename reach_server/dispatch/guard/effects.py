@@ -36,6 +36,7 @@ _SLIGHT = ("create", "start")
 @dataclass(frozen=True, slots=True)
 class Effects:
     actions: frozenset[str]
+    """Empty for a tool that seems only to read, if its level is not declared."""
     verbs: tuple[str, ...]
     """Its own words for an action that the table lacks."""
     name: frozenset[str]
@@ -43,8 +44,6 @@ class Effects:
     """What it acts on, by its name and the start of its description."""
     mentions: frozenset[str]
     chinese: bool
-    seems_to_write: bool
-    """The best guess for a tool whose level is not declared."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -58,6 +57,9 @@ def effects(tool: Tool) -> Effects:
     # refund_submit refunds. It does not submit whatever else the user may want submitted.
     if actions & SELF_CONTAINED:
         actions -= {"create"}
+    # refund_policy does not refund, and "Returns the ..." is how a read is described.
+    if not tool.level and (_opens_with_read(opening) or not _READS.isdisjoint(map(stem, name))):
+        actions = set()
     own = [opening[:2] if _HAN.match(opening) else _PREAMBLE.sub("", opening, count=1).partition(" ")[0]]
     own = own * (not described) + (name[:1] + name[-1:]) * (not named)
     return Effects(
@@ -67,9 +69,6 @@ def effects(tool: Tool) -> Effects:
         subject=things(" ".join([*name, opening[:80]])),
         mentions=things(" ".join([*name, description, *aliases, *tool.definition.examples[:10]])),
         chinese=any(map(_HAN.search, [description, *aliases])),
-        # "Returns the ..." is how a read is described.
-        seems_to_write=bool((named | described - {"return"}) and _READS.isdisjoint(map(stem, name)))
-        and not _opens_with_read(opening),
     )
 
 

@@ -24,10 +24,12 @@ _QUESTION = pattern(
     r"(?:what|how|why|when|where|which|who|whose|whether|is|are|am|was|were|do|does|did|has|have|can|could|may|"
     r"should|shall|will|would|any)(?:n't)?\b"
 )
+_ENDS_ASKING = pattern(r"\b(?:how|when|where|why|possible|allowed)\W*$")
 _MAY_I = pattern(r"(?:(?:can|could|may) i|is it possible to) ")
 _INDIRECT = pattern(r"\b(?:how|whether|what|why|if i|if we|wonder\w*|thinking|considering|explain)\b")
 _LOOKUP = pattern(
     r"(?:show|tell|check(?!-)|see|view|know|list|explain|describe|read|ask|understand|learn|track|display|compare|"
+    r"\w+ (?:me|us)(?= (?:how|what|when|where|which|who|why|whether)\b)|"
     r"(?P<search>find|search|look|locate|browse|recommend|suggest))(?:ing)?\b"
 )
 _REFUSAL = pattern(r"\b(?:don'?t|do not|never|not|no|without|won'?t|shouldn'?t|mustn'?t|hold off|avoid)\b")
@@ -76,7 +78,7 @@ def _read_clause(clause: str, explicit: bool, questioned: bool, intent: Intent) 
         intent.asks = True
         intent.searches |= bool(lookup["search"])
         return not _INDIRECT.search(clause)
-    if _QUESTION.match(clause) and not (explicit and clause.lower().startswith("do ")):
+    if _ENDS_ASKING.search(clause) or (_QUESTION.match(clause) and not (explicit and clause.startswith("do "))):
         intent.asks = True
         if (may := _MAY_I.match(clause)) and (wish := wish_in(clause[may.end() :], True, False)) and wish.action:
             intent.wishes.append(dataclasses.replace(wish, tentative=True))

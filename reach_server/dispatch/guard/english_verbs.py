@@ -2,7 +2,7 @@
 
 import re
 
-from reach_server.dispatch.guard.actions import NOUNS, VERBS, Wish, any_of, things
+from reach_server.dispatch.guard.actions import NOUNS, SELF_CONTAINED, VERBS, Wish, any_of, things
 
 
 def pattern(source: str) -> re.Pattern[str]:
@@ -15,7 +15,7 @@ _PARTED_VERB = pattern(r"(turn|switch|shut|send|ship|call|sign|top|set) (?:[\w-]
 _ALSO_NOUNS = frozenset([*NOUNS, "schedule", "book", "email", "mail", "message", "text", "post", "charge", "issue"])
 _SUBJECT = pattern(r"(?:i|we|you|he|she|it|they|my|our|the|this|that|there|an?|if|for|in|on|with)(?:'\w+)?")
 _WANTS = pattern(
-    r"(?:i|we)(?:'d| would| really| just| still| also)* (?:like|want|need|demand|request|expect)\b|"
+    r"(?:i|we)(?:'d| would| really| just| still| also)* (?:like|want|need|demand|request|expect)\b|need\b|"
     r"(?:i'm|i am) requesting\b"
 )
 
@@ -35,9 +35,10 @@ _INFORMATION_FIRST = pattern(rf" {_INFORMATION}")
 _DETERMINED = pattern(rf" (?:{_DETERMINER}|it|them|me|{_COUNTED} \w+)\b")
 _NUMBER = pattern(r" \W?\d")
 _NO_OBJECT = pattern(r" (?:for|from|of|on|about|still|not|already|never|pending|missing|available|today|\w+ed)\b")
+_BARE_OBJECT = pattern(r"\W*(?:$|please|now|order|item|.* to |(?-i:[A-Z]+[a-z-]))")
 _UNCHOSEN = pattern(rf"(?: me| us)? {_COUNTED} (?!(?:\w+ )?{_INFORMATION})")
 _ANY_ONE = pattern(r" (?:an?|any) ")
-_OBJECT = pattern(rf"(?: me| us| for| up| on| off)? {_DETERMINER} (?!ones?\b)(?-i:(?=[a-z]))")
+_OBJECT = pattern(rf"(?: me| us| for| up| on| off)?+(?: {_DETERMINER})?+ (?!ones?\b|\w+-?\d)(?-i:(?=[a-z]))")
 _OBJECT_END = pattern(r" (?:for|to|from|in|on|at|by|with|about|that|saying|called|named|now|please)\b")
 _THE_ACTION = pattern(
     rf"(?: (?:me|us|for))*(?: (?:{_COUNTED}|(?P<definite>my|the|this|that)))?(?: {_ADJECTIVE}){{0,2}}?"
@@ -121,6 +122,8 @@ def _is_command(verb: str, rest: str, explicit: bool, questioned: bool) -> bool:
     if explicit:
         return True
     if verb in _ALSO_NOUNS and not determined and (verb == "order" or _NO_OBJECT.match(rest)):
+        return False
+    if verb in NOUNS and action in SELF_CONTAINED and not has_object and not _BARE_OBJECT.match(rest):
         return False
     if _FINITE.search(_SUBORDINATE.split(rest, maxsplit=1)[0]) and not (determined and action and verb != "order"):
         return False
