@@ -27,9 +27,10 @@ Sets = dict[str, Cases]
 
 LANGUAGES = [("en", "en"), ("zh", "zh"), ("en", "zh"), ("zh", "en"), ("mixed", "zh"), ("mixed", "en")]
 # A tool that has no history weighs more in the fit, since it must not lose by the history of others.
-UNTAUGHT_WEIGHT = 4
-# Giving up on a request that fits costs more than offering tools for one that does not.
-NOTHING_WEIGHT = 0.3
+UNTAUGHT_WEIGHT = 2
+# By kind of set: what it counts for, and what its requests that nothing fits count for beside those that a tool does.
+# The small sets share their texts. In a sampled one, a tool that was kept often does fit a request for one that went.
+FIT_WEIGHTS = {"toole-nofit": (4, 0.3), "small": (0.5, 0.5), "8 tools": (0.5, 0.2)}
 
 
 def cases(encoders: Sequence[Encoder], suites: Sequence[Suite], taught: Mapping[str, Taught]) -> Cases:
@@ -42,6 +43,7 @@ def cases(encoders: Sequence[Encoder], suites: Sequence[Suite], taught: Mapping[
 
 def cold_sets(data: Path, encoders: Sequence[Encoder]) -> Sets:
     suites = {name: [public(data, name)] for name in (*PUBLIC, "toole-nofit")}
+    suites["toole, two tools a request"] = [public(data, "toole", "multi_dev")]
     for tools_in, requests_in in LANGUAGES:
         suites[f"small, {requests_in} to {tools_in}"] = small(tools_in, requests_in)
     chance = random.Random(1)
@@ -71,18 +73,18 @@ def wanted(evidence: Evidence, row: Row) -> list[int]:
 
 
 def fit_cold(sets: Sets) -> Weights:
-    """Each set counts the same, however many requests it has."""
+    """A set counts the same however many requests it has, unless they are very few."""
     choices, requests = [], []
     for name, own in sets.items():
         fitting = sum(bool(row["expected"]) for _, row in own)
+        whole, nothing = next((weights for kind, weights in FIT_WEIGHTS.items() if kind in name), (0, 0))
         for evidence, row in own:
             defined = signals.defined(evidence)
             if name in PUBLIC and (right := wanted(evidence, row)):
                 choices.append(Choice(defined, 0, right, 1 / max(fitting, 300)))
-            weight = 1 / fitting if row["expected"] else NOTHING_WEIGHT / (len(own) - fitting)
-            # Six small sets share their texts, so each counts for less.
-            weight *= 4 if name == "toole-nofit" else 0.5 if name.startswith("small") else 1
-            requests.append((signals.fit(evidence, defined, None), bool(row["expected"]), weight))
+            if whole:
+                weight = 1 / fitting if row["expected"] else nothing / (len(own) - fitting)
+                requests.append((signals.fit(evidence, defined, None), bool(row["expected"]), whole * weight))
     return Weights(defined=fit_choices(choices), fit=fit_odds(requests))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
+from tokenizers import Tokenizer
 
 from reach_server.errors import SetupError
 from reach_server.settings.encoder import ENGLISH, MULTILINGUAL
@@ -30,6 +31,8 @@ def built(model: str) -> Path:
     source = Path(model).expanduser()
     if source.is_dir():
         stamp = str([(str(f), f.stat().st_mtime_ns) for f in sorted(source.resolve().iterdir())])
+    elif source.is_absolute() or model.startswith("."):
+        raise SetupError(f"There is no folder {source} to load the encoder from.")
     else:
         stamp = f"{model}@{_REVISIONS.get(model)}"
     digest = hashlib.sha256(f"{_BUILD_FORMAT}:{stamp}".encode()).hexdigest()[:12]
@@ -79,7 +82,10 @@ def _build(source: Path, folder: Path) -> None:
             graph.build(source / "config.json", source / "model.safetensors", draft)
         except SafetensorError as error:
             raise ValueError(f"{source / 'model.safetensors'} is damaged: {error}") from error
-        shutil.copyfile(source / "tokenizer.json", draft / "tokenizer.json")
+        try:
+            Tokenizer.from_file(shutil.copyfile(source / "tokenizer.json", draft / "tokenizer.json"))
+        except ValueError as error:
+            raise ValueError(f"{source / 'tokenizer.json'} is damaged: {error}") from error
         with (source / "model.safetensors").open("rb") as weights:
             fingerprint = hashlib.file_digest(weights, "sha256").hexdigest()[:16]
         (draft / "name").write_text(f"local{_BUILD_FORMAT}-{fingerprint}")

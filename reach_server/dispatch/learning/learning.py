@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 import msgspec
 
 from reach_server import jsontext
-from reach_server.dispatch.learning.lessons import Lesson, predecessors, weights, with_lesson
+from reach_server.dispatch.learning.lessons import Lesson, displaced, predecessors, weights
 from reach_server.store.mirror import Mirror, Rows
 from reach_server.store.store import Store
 
@@ -29,7 +29,7 @@ class Learning:
         """`prepare` encodes a request. `changed` is told which tools to index again, and which requests are gone."""
         self._store, self._prepare, self._changed = store, prepare, changed
         self._lessons: dict[str, list[Lesson]] = {}
-        self._by_user: Counter[str] = Counter()
+        self._by_user: dict[str, set[Lesson]] = {}
         self._by_request: Counter[str] = Counter()
         self._successors: dict[str, dict[str, int]] = {}
         mirror = Mirror(store, "learning")
@@ -39,12 +39,12 @@ class Learning:
     async def teach(self, request: str, tool: str, user: str, strong: bool, previous_tool: str = "") -> None:
         """`user` is any text that names one; all traffic with none is one user."""
         if request := request.strip()[:_LONGEST_REQUEST]:
-            await self._add(tool, Lesson(request, "", jsontext.digest(user), strong, self._store.now()))
+            await self._add(Lesson(tool, request, "", jsontext.digest(user), strong, self._store.now()))
         await self.teach_sequence(previous_tool, tool, user)
 
     async def teach_sequence(self, previous_tool: str, tool: str, user: str) -> None:
         if previous_tool and previous_tool != tool:
-            await self._add(tool, Lesson("", previous_tool, jsontext.digest(user), False, self._store.now()))
+            await self._add(Lesson(tool, "", previous_tool, jsontext.digest(user), False, self._store.now()))
 
     def tools(self) -> list[str]:
         return sorted(self._lessons)
@@ -73,10 +73,14 @@ class Learning:
         oldest = self._store.now() - _LIFE
         await self._remove(lambda lesson: lesson.time < oldest)
 
-    async def _add(self, tool: str, lesson: Lesson) -> None:
+    async def _add(self, lesson: Lesson) -> None:
         def decide() -> Rows:
-            lessons = with_lesson(self.lessons(tool), lesson, self._by_user[lesson.user])
-            return {tool: msgspec.json.encode(lessons)} if lessons else {}
+            out = displaced(lesson, self.lessons(lesson.tool), self._by_user.get(lesson.user, ()))
+            if out is None:
+                return {}
+            kept = self._without(out.__contains__, {lesson.tool, *(old.tool for old in out)})
+            kept[lesson.tool].append(lesson)
+            return _rows(kept)
 
         if decide() and not self._store.shedding:
             if lesson.request:
@@ -90,12 +94,15 @@ class Learning:
         for start in range(0, len(names), _PAGE):
 
             def decide(page: Iterable[str] = names[start : start + _PAGE]) -> Rows:
-                kept = {name: [lesson for lesson in self.lessons(name) if not unwanted(lesson)] for name in page}
+                kept = self._without(unwanted, page)
                 removed.update((name, len(self.lessons(name)) - len(kept[name])) for name in page)
-                return {name: msgspec.json.encode(lessons) if lessons else None for name, lessons in kept.items()}
+                return _rows(kept)
 
             await self._table.change(decide)
         return sum(removed.values())
+
+    def _without(self, unwanted: Callable[[Lesson], bool], tools: Iterable[str]) -> dict[str, list[Lesson]]:
+        return {tool: [lesson for lesson in self.lessons(tool) if not unwanted(lesson)] for tool in tools}
 
     def _apply(self, rows: Rows) -> None:
         retaught, requests = [], set[str]()
@@ -103,8 +110,16 @@ class Learning:
             old, new = self._lessons.pop(tool, []), _decode(row or b"[]")
             if new:
                 self._lessons[tool] = new
-            _recount(self._by_user, [lesson.user for lesson in old], [lesson.user for lesson in new])
-            _recount(self._by_request, [lesson.request for lesson in old], [lesson.request for lesson in new])
+            for lesson in set(new).difference(old):
+                self._by_user.setdefault(lesson.user, set()).add(lesson)
+                self._by_request[lesson.request] += 1
+            for lesson in set(old).difference(new):
+                self._by_user[lesson.user].remove(lesson)
+                self._by_request[lesson.request] -= 1
+                if not self._by_user[lesson.user]:
+                    del self._by_user[lesson.user]
+                if not self._by_request[lesson.request]:
+                    del self._by_request[lesson.request]
             for previous in predecessors(old):
                 del self._successors[previous][tool]
                 if not self._successors[previous]:
@@ -117,9 +132,5 @@ class Learning:
         self._changed(retaught, [request for request in requests if request not in self._by_request])
 
 
-def _recount(counts: Counter[str], old: list[str], new: list[str]) -> None:
-    counts.update(new)
-    counts.subtract(old)
-    for key in old:
-        if not counts[key]:
-            del counts[key]
+def _rows(lessons: dict[str, list[Lesson]]) -> Rows:
+    return {tool: msgspec.json.encode(own) if own else None for tool, own in lessons.items()}

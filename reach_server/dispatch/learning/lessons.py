@@ -1,7 +1,7 @@
 """What is kept of past traffic, within which bounds, and how much each part counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -17,6 +17,7 @@ _WEAK_STAYS = 86400
 class Lesson(msgspec.Struct, frozen=True, array_like=True):
     """That a request, or else a call of another tool, led to the tool."""
 
+    tool: str
     request: str
     previous_tool: str
     user: str
@@ -26,23 +27,20 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True):
     time: float
 
 
-def with_lesson(lessons: Sequence[Lesson], new: Lesson, user_total: int) -> list[Lesson] | None:
-    """A tool's lessons with this one in and, if need be, an older one out. None if it adds nothing."""
-    kind = [old for old in lessons if bool(old.request) == bool(new.request)]
+def displaced(new: Lesson, of_tool: Collection[Lesson], of_user: Collection[Lesson]) -> set[Lesson] | None:
+    """The lessons that must go to make room for this one. None if it is not worth their place."""
+    kind = [old for old in of_tool if bool(old.request) == bool(new.request)]
     own = [old for old in kind if old.user == new.user]
-    same = [old for old in own if (old.request, old.previous_tool) == (new.request, new.previous_tool)]
-    if same:
-        rivals = same
-    elif len(own) >= MOST_PER_USER_AND_TOOL or user_total >= MOST_PER_USER:
-        rivals = own
-    elif len(kind) >= MOST_PER_TOOL:
-        rivals = kind
+    if same := [old for old in own if (old.request, old.previous_tool) == (new.request, new.previous_tool)]:
+        full: list[Collection[Lesson]] = [same]
+    elif len(own) >= MOST_PER_USER_AND_TOOL:
+        full = [own]
     else:
-        return [*lessons, new]
-    out = min(rivals, key=lambda old: (old.strong, old.time), default=None)
-    if out is None or (not new.strong and (out.strong or new.time - out.time < _WEAK_STAYS)):
+        full = [group for group, most in ((kind, MOST_PER_TOOL), (of_user, MOST_PER_USER)) if len(group) >= most]
+    out = {min(group, key=lambda old: (old.strong, old.time)) for group in full}
+    if not new.strong and any(old.strong or new.time - old.time < _WEAK_STAYS for old in out):
         return None
-    return [*(old for old in lessons if old is not out), new]
+    return out
 
 
 def weights(lessons: Sequence[Lesson]) -> dict[str, float]:

@@ -19,6 +19,9 @@ ANY_LANGUAGE, ENGLISH = 0, 1
 _SUMMARY_WEIGHT = 2
 """In the centre of a tool's past requests, its description counts as this many."""
 
+_PHRASE_WEIGHT = 0.85
+"""A phrase resembles any short request more than a description does, so its cosines are marked down."""
+
 Taught = Mapping[str, float]
 """Past requests that led to a tool, and the weight of each."""
 
@@ -65,7 +68,9 @@ def entry(
         lessons = [known[text] * taught[text] for text in requests]
         centre = [np.sum([*lessons, _SUMMARY_WEIGHT * known[profile.summary]], axis=0)] if lessons else []
         groups = [known[text] for text in own], [known[text] for text in not_for], centre
-        placements.append(Placement(*(list(topics(np.array(g), small_talk[encoder])) if g else [] for g in groups)))
+        towards, away, middle = (list(topics(np.array(g), small_talk[encoder])) if g else [] for g in groups)
+        towards[1:], away = ([_PHRASE_WEIGHT * vector for vector in phrases] for phrases in (towards[1:], away))
+        placements.append(Placement(towards, away, middle))
     return Entry(
         tool, profile.english, bag(profile), profile.links, taught_bag(taught) if taught else None, sum(taught.values())
     ), placements

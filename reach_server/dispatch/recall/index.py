@@ -11,7 +11,7 @@ from reach_server.catalog.tool import Tool
 from reach_server.dispatch.recall.entry import ANY_LANGUAGE, Entry, Placement
 from reach_server.dispatch.recall.slots import Mask, Scores, with_room
 from reach_server.dispatch.recall.vectors import EXACT_UP_TO, VectorIndex
-from reach_server.dispatch.recall.words import Asked, WordIndex
+from reach_server.dispatch.recall.words import MOST_POSTINGS, Asked, WordIndex
 from reach_server.encoding.encoder import Vectors
 
 _PER_VIEW = 20
@@ -68,13 +68,13 @@ class Evidence:
 class Index:
     """Safe to share between threads."""
 
-    def __init__(self, encoders: int, exact_up_to: int = EXACT_UP_TO) -> None:
+    def __init__(self, encoders: int, exact_up_to: int = EXACT_UP_TO, most_postings: int = MOST_POSTINGS) -> None:
         self._lock = threading.Lock()
         self._slots: dict[str, int] = {}
         self._entries: dict[int, Entry] = {}
         self._free: list[int] = []
         self._subsets: weakref.WeakSet[Subset] = weakref.WeakSet()
-        self._words, self._taught_words = WordIndex(), WordIndex()
+        self._words, self._taught_words = WordIndex(most_postings), WordIndex()
         self._own, self._not_for, self._taught = ([VectorIndex(exact_up_to) for _ in range(encoders)] for _ in range(3))
 
     def put(self, entry: Entry, placements: Sequence[Placement]) -> None:
@@ -121,18 +121,6 @@ class Index:
     def vectors(self, names: Iterable[str]) -> Vectors:
         with self._lock:
             return self._own[ANY_LANGUAGE].first([self._slots.get(name, 0) for name in names])
-
-    def neighbours(self, name: str, subset: Subset, count: int) -> list[tuple[str, float]]:
-        """The tools nearest to this one, with their cosines."""
-        with self._lock:
-            vectors, own = self._own[ANY_LANGUAGE], self._slots.get(name, 0)
-            if not (vector := vectors.first([own])).any():
-                return []
-            found = vectors.nearest(vector, subset.mask, subset.size / len(self._entries), count + 1)
-            slots = [slot for part in found for slot in part.tolist() if slot != own]
-            cosines = (vectors.first(slots) @ vector[0]).tolist()
-            pairs = zip((self._entries[slot].tool.name for slot in slots), cosines, strict=True)
-            return sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:count]
 
     def _set(self, slot: int, entry: Entry | None, placements: Sequence[Placement]) -> None:
         old = self._entries.pop(slot, None)

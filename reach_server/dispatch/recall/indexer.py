@@ -12,7 +12,7 @@ from reach_server.dispatch.recall.entry import ANY_LANGUAGE, Taught, entry, text
 from reach_server.dispatch.recall.index import Index
 from reach_server.dispatch.recall.profile import Profile, profile
 from reach_server.dispatch.recall.text import is_english
-from reach_server.dispatch.recall.topic import SMALL_TALK, small_talk
+from reach_server.dispatch.recall.topic import SMALL_TALK, check_size, small_talk
 from reach_server.encoding.cache import VectorCache, field
 from reach_server.encoding.encoder import Vectors
 from reach_server.errors import DependencyUnavailable
@@ -112,10 +112,14 @@ class Indexer:
         return [(tool, read, self._taught(tool.name)) for tool, read in zip(tools, profiles, strict=True)]
 
     async def _vectors(self, work: _Work) -> list[dict[str, Vectors]]:
+        found = []
         for encoder, cache in enumerate(self.caches):
             if work and encoder not in self.small_talk:
                 self.small_talk[encoder] = small_talk(await cache.get(SMALL_TALK))
-        return [await cache.get(_texts(work, encoder)) for encoder, cache in enumerate(self.caches)]
+            found.append(await cache.get(_texts(work, encoder)))
+            for vector in found[-1].values():
+                check_size(vector, self.small_talk[encoder])
+        return found
 
     async def _apply(self, index: Index, names: list[str]) -> None:
         gone = [name for name in names if name not in self._tools]

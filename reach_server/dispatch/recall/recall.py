@@ -1,7 +1,6 @@
 """The second layer of the funnel: the tools nearest to a request, by vectors and words."""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,13 +21,13 @@ from reach_server.dispatch.recall.topic import topics
 from reach_server.encoding import load_encoders
 from reach_server.encoding.cache import VectorCache
 from reach_server.encoding.encoder import Vectors
-from reach_server.errors import DependencyUnavailable, StoreUnavailable
+from reach_server.errors import DependencyUnavailable
 from reach_server.settings.encoder import EncoderSettings
 from reach_server.store.store import Store
 
 T = TypeVar("T")
 
-_RETRY_EVERY, _SWEEP_EVERY = 2, 6 * 3600
+_RETRY_EVERY, _FIRST_TIDY, _TIDY_EVERY = 2, 1800, 6 * 3600
 _REMOTE_REQUESTS = 32
 
 
@@ -53,7 +52,6 @@ class Recall:
         self._bulk = ThreadPoolExecutor(spare, "indexing")
         self._indexer = Indexer(lambda name: self.learning.taught(name), self._bulk, spare)
         self.learning: Learning = Learning(store, self._indexer.prepare_request, self._relearned)
-        self._everything = Subset(lambda _: True)
         self._tasks = Tasks()
 
     async def __aenter__(self) -> Self:
@@ -61,7 +59,7 @@ class Recall:
         self._indexer.caches = [VectorCache(encoder, self._store, self._bulk) for encoder in self._encoders]
         self._index = Index(len(self._encoders))
         await self.learning.catch_up()
-        for work in (self._indexer.run(self._index), every(_RETRY_EVERY, self._indexer.retry), self._tidy()):
+        for work in (self._indexer.run(self._index), every(_RETRY_EVERY, self._indexer.retry), self._keep_tidy()):
             self._tasks.start(work)
         self._tasks.start(self.learning.run())
         return self
@@ -139,17 +137,10 @@ class Recall:
         """A row for each name: zeros if it is not indexed."""
         return await self._in_bulk(lambda: self._index.vectors(names))
 
-    async def neighbours(self, names: Sequence[str], count: int) -> dict[str, list[tuple[str, float]]]:
-        """For each name, the nearest other tools with their cosines."""
-        await self._in_bulk(lambda: self._index.follow(self._everything))
-        found: dict[str, list[tuple[str, float]]] = {}
-
-        def look(batch: Sequence[str]) -> None:
-            found.update((name, self._index.neighbours(name, self._everything, count)) for name in batch)
-
-        for start in range(0, len(names), 64):
-            await asyncio.get_running_loop().run_in_executor(self._bulk, look, names[start : start + 64])
-        return found
+    async def tidy(self) -> None:
+        """Drop old lessons, and cached vectors that nothing uses."""
+        await self.learning.expire()
+        await self._indexer.sweep()
 
     async def _in_bulk(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._bulk, work)
@@ -159,9 +150,6 @@ class Recall:
         for cache in self._indexer.caches:
             cache.forget(forgotten)
 
-    async def _tidy(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_EVERY)
-            with contextlib.suppress(StoreUnavailable):
-                await self.learning.expire()
-                await self._indexer.sweep()
+    async def _keep_tidy(self) -> None:
+        await asyncio.sleep(_FIRST_TIDY)
+        await every(_TIDY_EVERY, self.tidy)

@@ -14,9 +14,9 @@ from reach_server.dispatch.recall.slots import Scores
 class Weights:
     """Log odds for each unit of the signals of the same name."""
 
-    defined: tuple[float, ...] = (13.2, 3.2, 2.5, 0.7, 7.5)
-    taught: tuple[float, ...] = (14.0, 1.0, -2.0, -2.0)
-    fit: tuple[float, ...] = (11.0, -0.3, -0.5, 0.5, 0.6, -1.5)
+    defined: tuple[float, ...] = (14.5, 3.6, 0.8, 0.9, 9.7)
+    taught: tuple[float, ...] = (17.6, 1.1, -2.6, -4.4)
+    fit: tuple[float, ...] = (11.63, -0.76, -0.42, -0.58, 0.44, 0.41, 0.37, -0.49)
 
 
 FITTED = Weights()
@@ -28,7 +28,9 @@ WHOLE_REQUEST = 2
 _MOST_GAIN, _MOST_LOSS = 3.0, 1.0
 _FOLLOWING = 3.0
 _LINKED, _SEARCHES, _LEADERS = 0.5, 2.0, 5
-_TRAILING = 0.25
+_HALF_SCORE_AT = 1500
+"""A tool this many times less likely than the best has half its score."""
+_SHOWN = ("meaning", "words", "learned")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Match:
     share: float
     """The chance that this is the tool, if one of them is."""
     reason: str
+    signals: dict[str, float]
+    """Meaning, words and what was learned, each from 0 to 1."""
 
 
 def rank(
@@ -59,7 +63,8 @@ def rank(
     # A tool that only finds an id never passes the tool that needs it.
     standing = np.maximum(share, np.minimum(share + lent, 0.99 * share.max()))
     fit = np.dot(weights.fit, signals.fit(evidence, defined, taught))
-    score = 1 / (1 + np.exp(-fit - _TRAILING * np.log(standing / standing.max() + 1e-30)))
+    behind = (standing.max() / (standing + np.float64(1e-30)) - 1) / _HALF_SCORE_AT
+    score = 1 / (1 + np.exp(-fit)) / (1 + np.sqrt(behind.clip(0)))
 
     def reason(at: int) -> str:
         """It quotes this request alone, never those that taught the tool."""
@@ -73,7 +78,11 @@ def rank(
 
     order = enumerate(np.argsort(-standing, kind="stable").tolist())
     kept = [at for place, at in order if place < limit or names[at] in also]
-    return [Match(names[at], float(score[at]), float(share[at]), reason(at)) for at in kept]
+    best = np.stack([defined[0], defined[1] / 2, gain / (2 * _MOST_GAIN)]).max(axis=1).clip(0, 1).T.tolist()
+    return [
+        Match(names[at], float(score[at]), float(share[at]), reason(at), dict(zip(_SHOWN, best[at], strict=True)))
+        for at in kept
+    ]
 
 
 def _pooled(odds: Scores) -> Scores:

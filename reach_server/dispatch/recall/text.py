@@ -24,6 +24,7 @@ _FILLER = frozenset(
         "those to ve want was we what which will with would you your"
     )
 )
+_FILLER_CHARACTERS = "的了吗呢吧啊呀我你您们是在请帮想要能可以一个些这那有和与或及并把给下么什怎"
 
 
 def clean(text: str) -> str:
@@ -59,7 +60,8 @@ def words(text: str) -> list[str]:
     found: list[str] = []
     for run, word in _WORD.findall(spaced(text).lower()):
         if run:
-            found += [run[start:end] for start in range(len(run)) for end in (start + 1, start + 2) if end <= len(run)]
+            grams = (run[start:end] for start in range(len(run)) for end in (start + 1, start + 2) if end <= len(run))
+            found += [gram for gram in grams if gram.strip(_FILLER_CHARACTERS)]
         elif word not in _FILLER:
             found.append(_stem(word))
     return found

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from reach_server.encoding.encoder import Vectors, unit
+from reach_server.errors import DependencyUnavailable
 
 SMALL_TALK = ("ok", "yes", "please", "what", "can you help me", "I have a question", "do it", "this one", "hi there")
 
@@ -18,4 +19,15 @@ def small_talk(vectors: Mapping[str, Vectors]) -> Vectors:
 
 
 def topics(vectors: Vectors, direction: Vectors | None) -> Vectors:
-    return vectors if direction is None else unit(vectors - np.outer(vectors @ direction, direction))
+    if direction is None:
+        return vectors
+    check_size(vectors, direction)
+    return unit(vectors - np.outer(vectors @ direction, direction))
+
+
+def check_size(vectors: Vectors, direction: Vectors) -> None:
+    if vectors.shape[-1] != len(direction):
+        raise DependencyUnavailable(
+            f"the encoder's vectors now have {vectors.shape[-1]} dimensions, not {len(direction)}; "
+            "when the model behind an endpoint changes, change encoder.model too, so that tools are encoded again"
+        )

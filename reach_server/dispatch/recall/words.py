@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from reach_server.dispatch.recall.profile import Profile
 from reach_server.dispatch.recall.slots import Mask, Scores, Slots, best, with_room
-from reach_server.dispatch.recall.text import words
+from reach_server.dispatch.recall.text import clean, words
 
 _SIGNALS = 3
 _COUNT, _NAME, _PAIR = range(_SIGNALS)
 
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.4
-_PARAMETER_WEIGHT = 0.625
+_PARAMETER_WEIGHT, _CHARACTER_WEIGHT = 0.75, 0.6
 _MOST_WORDS = 400
 # Candidates come from a request's rarest words. Common ones add little, and their lists grow with the catalogue.
-_MOST_POSTINGS = 20_000
+MOST_POSTINGS = 20_000
 # Rarity is judged as if this many unrelated tools were there too, so that a word means the same among 3 as among 3,000.
 _UNSEEN_TOOLS = 30
 
@@ -61,7 +61,7 @@ def bag(profile: Profile) -> Bag:
 def taught_bag(requests: Mapping[str, float]) -> Bag:
     rows: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * _SIGNALS)
     for request, weight in requests.items():
-        for word in dict.fromkeys(words(request)):
+        for word in dict.fromkeys(words(clean(request))):
             rows[word][_COUNT] += weight
     return _packed(rows)
 
@@ -86,7 +86,8 @@ _EMPTY = _packed({})
 
 
 class WordIndex:
-    def __init__(self) -> None:
+    def __init__(self, most_postings: int = MOST_POSTINGS) -> None:
+        self._most_postings = most_postings
         self._bags: dict[int, Bag] = {}
         self._postings: dict[int, tuple[array[int], array[float]]] = {}
         self._lengths: Scores = np.zeros(1, np.float32)
@@ -118,6 +119,7 @@ class WordIndex:
         tools = np.array([len(self._postings[key][0]) if key in self._postings else 0 for key in spelled], np.intp)
         everyone = len(self._bags) + _UNSEEN_TOOLS
         rarity = np.log((everyone + 1) / (np.maximum(tools, 1) + 0.5)) / np.log((everyone + 1) / 1.5)
+        rarity *= [_CHARACTER_WEIGHT if len(word) == 1 else 1 for word in spelled.values()]
         weights = np.array([[key in view for key in spelled] for view in keyed]) * rarity
         weights /= np.sqrt(1 + (weights**2) @ (tools > 0))[:, None]
         return Asked(list(spelled.values()), np.array(list(spelled), np.uint32), tools, weights.astype(np.float32))
@@ -125,7 +127,7 @@ class WordIndex:
     def nearest(self, asked: Asked, allowed: Mask, count: int) -> list[Slots]:
         """For each view, about `count` allowed slots."""
         order = np.argsort(asked.tools, kind="stable")
-        order = order[(asked.tools[order] > 0) & (np.cumsum(asked.tools[order]) <= _MOST_POSTINGS)]
+        order = order[(asked.tools[order] > 0) & (np.cumsum(asked.tools[order]) <= self._most_postings)]
         if not len(order):
             return []
         lists = [self._postings[key] for key in asked.keys[order].tolist()]
