@@ -107,6 +107,6 @@ def check_user(user: User) -> User:
     check_limit("user", user.ByteSize(), 32 << 10, "bytes")
     if user.attributes_json:
         check_limit("user.attributes", len(user.attributes_json), 16 << 10)
-        if not isinstance(jsontext.loads(user.attributes_json, "user.attributes"), dict):
+        if not isinstance(jsontext.loads_shallow(user.attributes_json, "user.attributes"), dict):
             raise InvalidRequest("user.attributes must be a JSON object")
     return user

@@ -100,6 +100,8 @@ def _check(key: Key) -> None:
         raise InvalidRequest("grants: name at least one role")
     if any(grant.role == Role.ROLE_ADMIN and grant.domains for grant in key.grants):
         raise InvalidRequest("grants: the admin role cannot be limited to domains")
+    if "" in [*key.tools, *(domain for grant in key.grants for domain in grant.domains)]:
+        raise InvalidRequest("a domain or a tool pattern is empty")
     if key.HasField("user") and not key.user.id:
         raise InvalidRequest("user: needs an id")
     check_limit("the key", key.ByteSize(), 256 << 10, "bytes")

@@ -12,8 +12,8 @@ from reach_server.store.mirror import Mirror, Rows
 
 log = logging.getLogger(__name__)
 
-# Applying a document adds to these, so that it cannot drop a safeguard that the server's own file sets.
-_ADDED_TO = ("rules", "policies", "limits", "quotas", "blocked_users")
+# Applying a document adds to these, so that it cannot drop or change a safeguard that the server's own file sets.
+_ADDED_TO = {"rules", "policies", "limits", "quotas", "blocked_users", "preconditions"}
 
 
 class Policies:
@@ -31,27 +31,48 @@ class Policies:
 
     def check(self, document: Any) -> Policy:
         """The policy that applying this document would give."""
-        added = _document(parse(Policy, document, "reach_policy"))
+        added = self._beyond_the_file(document)
+        for key in added.keys() & self._configured.keys() & _ADDED_TO:
+            if clashes := _entries(added[key]).keys() & _entries(self._configured[key]).keys():
+                raise InvalidRequest(
+                    f"reach_policy.{key}: {min(clashes)!r} stands otherwise in the server's reach.yaml; change it there"
+                )
+        return self._merged(added)
+
+    async def apply(self, document: dict[str, Any], actor: str) -> None:
+        self.check(document)
+        added = self._beyond_the_file(document)
+        if changed := sorted(key for key in added | self.applied if added.get(key) != self.applied.get(key)):
+            await self._table.put({"applied": jsontext.dumps(added).encode()})
+            await self._records.change(actor, "policy_applied", "reach_policy", f"changed {', '.join(changed)}")
+
+    def _beyond_the_file(self, document: Any) -> dict[str, Any]:
+        """An export holds the file's policy too. A stored copy of that would hide later edits of the file."""
+        added = {}
+        for key, value in _document(parse(Policy, document, "reach_policy")).items():
+            if key in _ADDED_TO:
+                ours = _entries(self._configured.get(key, []))
+                if new := {name: entry for name, entry in _entries(value).items() if ours.get(name) != entry}:
+                    added[key] = new if isinstance(value, dict) else list(new.values())
+            elif key not in self._configured or value != self._configured[key]:
+                added[key] = value
+        return added
+
+    def _merged(self, added: dict[str, Any]) -> Policy:
         merged = self._configured | added
         for key in added.keys() & self._configured.keys():
             ours, theirs = self._configured[key], added[key]
             if key in _ADDED_TO:
-                replaced = {_identity(entry) for entry in theirs}
-                merged[key] = [entry for entry in ours if _identity(entry) not in replaced] + theirs
+                entries = _entries(ours) | _entries(theirs) | _entries(ours)
+                merged[key] = entries if isinstance(ours, dict) else list(entries.values())
             elif isinstance(ours, dict) and isinstance(theirs, dict):
                 merged[key] = ours | theirs
         return parse(Policy, merged, "reach_policy")
 
-    async def apply(self, document: dict[str, Any], actor: str) -> None:
-        self.check(document)
-        if changed := sorted(key for key in document | self.applied if document.get(key) != self.applied.get(key)):
-            await self._table.put({"applied": jsontext.dumps(document).encode()})
-            await self._records.change(actor, "policy_applied", "reach_policy", f"changed {', '.join(changed)}")
-
     def _apply(self, rows: Rows) -> None:
         self.applied = jsontext.loads(rows["applied"] or b"{}")
         try:
-            self.current, self.problem = self.check(self.applied), ""
+            self.current, self.problem = self._merged(self.applied), ""
         except InvalidRequest as error:
             self.problem = str(error)
             log.error("the applied policy cannot be used here, so the previous one stays in force: %s", error)
@@ -64,5 +85,8 @@ def _document(policy: Policy) -> dict[str, Any]:
     return document
 
 
-def _identity(entry: Any) -> str:
-    return jsontext.digest(entry.get("name") or entry if isinstance(entry, dict) else entry)
+def _entries(entries: list[Any] | dict[str, Any]) -> dict[str, Any]:
+    """By name, or by content where they have none."""
+    if isinstance(entries, dict):
+        return entries
+    return {(e.get("name") if isinstance(e, dict) else "") or jsontext.digest(e): e for e in entries}

@@ -70,7 +70,6 @@ class Catalog:
         service: str,
         submissions: Sequence[Submission],
         actor: str,
-        prune: bool = False,
         resume: bool = False,
         accept_levels: bool = False,
     ) -> list[Registration]:
@@ -83,9 +82,6 @@ class Catalog:
         for start in range(0, len(distinct), _BATCH):
             batch = distinct[start : start + _BATCH]
             decided |= zip(map(id, batch), await self._register(batch, terms, actor), strict=True)
-        if prune:
-            named = {submission.definition.name for submission in submissions}
-            await self.delete([t.name for t in self._of(service) if t.name not in named], actor)
         await self._settled()
         twice = "the batch holds this name twice; only the first was considered"
         return [(decided.pop(id(s), None) or refused(s.definition.name, twice)).registration for s in submissions]
@@ -137,7 +133,7 @@ class Catalog:
         while True:
             decisions = await asyncio.to_thread(lambda: [self._decide(s, terms) for s in batch])
             if await self._commit([(d.known, d.tool) for d in decisions if d.tool]):
-                changes = [self._describe(actor, d.action, d.tool, d.detail) for d in decisions if d.tool and d.action]
+                changes = [self._describe(actor, d.action, d.tool, d.detail) for d in decisions if d.tool]
                 await self._records.log_changes(changes)
                 await self._waiting_table.put(
                     {d.tool.name: None for d in decisions if d.tool and d.tool.name in self._waiting}

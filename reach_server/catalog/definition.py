@@ -25,16 +25,22 @@ def check_definition(sent: ToolDefinition) -> ToolDefinition:
     schema = _schema(sent.parameters_json or '{"type":"object","properties":{}}', "parameters")
     if sent.kind == tool_pb2.TOOL_KIND_AGENT:
         schema = _for_agent(schema)
+        if sent.security_level == tool_pb2.SECURITY_LEVEL_READONLY < sent.agent.trust_level:
+            raise InvalidRequest(
+                "agent.trust_level: an agent that may write cannot be readonly, since reads are retried"
+            )
     elif sent.HasField("agent"):
         raise InvalidRequest("agent: only a tool of the kind `agent` has this field")
     definition.parameters_json = jsontext.dumps(schema)
     if sent.result_schema_json:
         definition.result_schema_json = jsontext.dumps(_schema(sent.result_schema_json, "result_schema"))
     if sent.result_example_json:
-        definition.result_example_json = jsontext.dumps(jsontext.loads(sent.result_example_json, "result_example"))
+        definition.result_example_json = jsontext.dumps(
+            jsontext.loads_shallow(sent.result_example_json, "result_example")
+        )
     _check_references(sent, schema)
     if sent.HasField("probe"):
-        arguments = jsontext.loads(sent.probe.arguments_json or "{}", "probe.arguments")
+        arguments = jsontext.loads_shallow(sent.probe.arguments_json or "{}", "probe.arguments")
         if hints := Checker(schema).problems(arguments):
             raise InvalidRequest(f"probe.arguments do not fit the parameters: {hints[0].path} {hints[0].message}")
         definition.probe.arguments_json = jsontext.dumps(arguments)

@@ -10,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from agent_reach.plain import enum_name
 from agent_reach.v1 import catalog_service_pb2 as pb
 from agent_reach.v1.finding_pb2 import SEVERITY_WARNING, Finding
-from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
+from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition, ToolVersion
 from reach_server.catalog import versions
 from reach_server.catalog.tool import Tool
 from reach_server.errors import InvalidRequest
@@ -69,19 +69,24 @@ def decide(submission: Submission, known: Tool | None, overlay_json: str, terms:
     elif terms.resume:
         registration.outcome = pb.REGISTRATION_OUTCOME_SUPERSEDED
         if all(kept.version != version.version for kept in known.record.versions):
-            tool = versions.remembering(known, version, now)
+            tool, action = versions.remembering(known, version, now), "old_version_added"
+            detail = f"differs in {_differences(known, version)}"
     else:
         registration.outcome = pb.REGISTRATION_OUTCOME_UPDATED
         with _overlay_must_fit():
             tool = versions.updated(known, version, now)
         tool = versions.released(tool, now) if terms.accept_levels else tool
         action = "level_held" if tool.record.HasField("held_level") else "tool_updated"
-        detail = f"changed {', '.join(versions.changed_fields(known.record.versions[0], version))}"
-    if tool and action:
+        detail = f"changed {_differences(known, version)}"
+    if tool and registration.outcome != pb.REGISTRATION_OUTCOME_SUPERSEDED:
         _check_required(tool.definition, terms.rules)
     if (current := tool or known) and current.record.HasField("held_level"):
         registration.warnings.append(_held(current))
     return Decision(registration, known, tool, action, detail)
+
+
+def _differences(known: Tool, version: ToolVersion) -> str:
+    return ", ".join(versions.changed_fields(known.record.versions[0], version))
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from reach_server import jsontext
 from reach_server.catalog import overlay
 from reach_server.catalog.definition import check_definition
 from reach_server.catalog.tool import Tool, strictness
+from reach_server.errors import InvalidRequest
 
 _KEPT = 10
 
@@ -71,11 +72,16 @@ def released(tool: Tool, now: Timestamp) -> Tool:
 
 
 @functools.lru_cache(maxsize=1024)
-def as_of(tool: Tool, version: str) -> Tool:
-    """The tool as an older host runs it, at no lower a level than today's."""
+def as_of(tool: Tool, version: str) -> Tool | None:
+    """The tool as an older host runs it, at no lower a level than today's. None if its overlay does not fit that."""
+    if version == tool.version:
+        return tool
     record = _with_version(tool, next(v for v in tool.record.versions if v.version == version), 0, Timestamp())
     record.held_level = max(tool.level, record.versions[0].definition.security_level, key=strictness)
-    record = _finished(record, tool.record.update_time).record
+    try:
+        record = _finished(record, tool.record.update_time).record
+    except InvalidRequest:
+        return None
     record.definition.enabled, record.definition.domain = tool.enabled, tool.domain
     return Tool(record)
 

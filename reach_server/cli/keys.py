@@ -55,8 +55,8 @@ def list_keys(as_json: bool) -> None:
 def create(roles: tuple[str, ...], domains: tuple[str, ...], days: int | None, as_json: bool, **fields: Any) -> None:
     """Make a key for PRINCIPAL and print its secret, this once."""
     grants = [
-        {"role": role, "domains": own.split(",") if own else domains}
-        for names, _, own in (role.partition(":") for role in roles)
+        {"role": role, "domains": own.split(",") if colon else domains}
+        for names, colon, own in (role.partition(":") for role in roles)
         for role in names.split(",")
     ]
     key = from_plain(pb.Key, {"grants": grants, **fields})

@@ -6,6 +6,7 @@ import gc
 import os
 import shlex
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,24 +66,31 @@ def serve(settings: "Settings", started: Callable[["Server"], Awaitable[None]]) 
     uvloop.run(run())
 
 
-def describe(server: "Server") -> str:
+async def describe(server: "Server") -> str:
     settings = server.parts.settings
     key = "from the settings" if settings.admin_key else settings.data_dir / "admin.key"
     lines = [
         "Agent-Reach is ready.",
         f"  gRPC       {server.address}{' (TLS)' if settings.tls else ''}",
-        *([f"  HTTP, MCP  {server.http.url}"] if server.http.url else []),
+        *([f"  HTTP, MCP  {server.http.url}", f"  Dashboard  {await _dashboard(server)}"] if server.http.url else []),
         f"  Redis      {'external' if settings.redis_url else 'embedded, in ' + str(settings.data_dir)}",
         f"  Admin key  {key}{'' if server.admin_key else ' (revoked; delete it and restart for a new one)'}",
     ]
     return "\n".join(lines)
 
 
+async def _dashboard(server: "Server") -> str:
+    # The link signs in as admin, so it must not reach a log that is shipped elsewhere.
+    if not (server.admin_key and sys.stdout.isatty()):
+        return f"{server.http.url}/ui/"
+    return f"{await server.http.dashboard.sign_in_link(server.http.url, server.admin_key)}  (signs in once)"
+
+
 async def _greet(server: "Server") -> None:
     folder = server.parts.settings.data_dir
     usual = folder == Path("~/.agent-reach").expanduser()
     lines = [
-        describe(server),
+        await describe(server),
         "\nIn another terminal, try:",
         *([] if usual else [f"  export REACH_DATA_DIR={shlex.quote(str(folder))}"]),
         "  reach import tools FILE      # or: reach import openapi, reach import mcp",

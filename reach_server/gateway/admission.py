@@ -7,7 +7,7 @@ import msgspec
 
 from agent_reach.v1.call_pb2 import Status
 from reach_server import jsontext
-from reach_server.gateway import outcome
+from reach_server.gateway import outcome, sameness
 from reach_server.gateway.call import Call, Refusal
 from reach_server.gateway.claims import KEPT_MS, MARKERS, Claim, Claims, Terms
 from reach_server.gateway.holding import Holding
@@ -62,7 +62,10 @@ if claim then
     redis.call('ZADD', marker, FOREVER, receipt)
     redis.call('PERSIST', marker)
   end
-  if confirmed == '1' then redis.call('HSET', confirmation, 'state', 'spent', 'receipt', receipt) end
+  if confirmed == '1' then
+    redis.call('HSET', confirmation, 'state', 'spent', 'receipt', receipt)
+    redis.call('PEXPIRE', confirmation, redis.call('PTTL', confirmation) + {KEPT_MS})
+  end
 end
 
 for n = 1, counters do
@@ -136,16 +139,15 @@ class Admission:
 def _terms(call: Call) -> Terms:
     definition = call.tool.definition
     values = [at(call.arguments, path) for path in definition.dedupe_on]
-    # A model that rewords may also change 100 to "100" or 100.0, or the case of an id.
-    alike = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip().casefold() for v in values]
+    named = any(value is not None for value in values)
     return Terms(
-        sent=jsontext.digest(call.sent),
+        sent=sameness.exact(call.sent),
         service=call.tool.service,
-        identical=call.record.fingerprint,
-        dedupe=jsontext.digest(call.user.id, call.tool.name, alike) if any(v is not None for v in values) else "",
+        identical=jsontext.digest(call.owner, call.tool.name, sameness.identical(call.arguments)),
+        dedupe=jsontext.digest(call.user.id, call.tool.name, sameness.alike(values)) if named else "",
         dedupe_ms=(definition.dedupe_window.ToMilliseconds() or KEPT_MS) if values else 0,
         confirmation=call.approval.shown.id if call.approval else "",
-        masked=outcome.masked(call.tool),
+        mask=outcome.mask(call),
     )
 
 

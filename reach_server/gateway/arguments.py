@@ -21,7 +21,7 @@ async def parse(call: Call) -> None:
     text = call.request.arguments_json.strip() or "{}"
     try:
         check_limit("the arguments object", len(text.encode()), MAX_BYTES, "bytes")
-        call.sent = jsontext.loads(text, "the arguments object")
+        call.sent = jsontext.loads_shallow(text, "the arguments object")
     except InvalidRequest as error:
         raise _invalid(call.tool, [Hint(message=str(error))]) from None
 

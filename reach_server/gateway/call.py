@@ -1,5 +1,6 @@
 """One call on its way through the gateway."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ class Call:
     record: CallRecord
     started: float
     """On `time.monotonic`."""
+    hung_up: Callable[[], bool]
     tool: Tool = field(init=False)
     sent: Any = field(init=False)
     """The arguments as they came."""

@@ -7,7 +7,6 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -17,10 +16,12 @@ from agent_reach.v1.call_pb2 import CallRecord
 from reach_server.connectors.connector import ANSWERED, MAY_HAVE_RUN, Ending, Reply
 from reach_server.errors import StoreUnavailable
 from reach_server.gateway import outcome
+from reach_server.records.ids import new_id
 from reach_server.records.recorder import Recorder
+from reach_server.records.redaction import Mask
 from reach_server.records.webhook import Webhook
 from reach_server.records.window import APPEND
-from reach_server.store.store import Script, Store
+from reach_server.store.store import Arg, Script, Store
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,9 @@ end
 
 _MOVE = Script(f"""{APPEND}{MARKERS}
 local claim, open, due, unknown, rows, order, identical, dedupe, confirmation = unpack(KEYS)
-local id, receipt, from, to, reply, record, most, dedupe_ms = unpack(ARGV)
-local current = redis.call('HMGET', claim, 'id', 'state')
+local id, receipt, from, to, reply, record, most, dedupe_ms, mover = unpack(ARGV)
+local current = redis.call('HMGET', claim, 'id', 'state', 'mover')
+if current[3] == mover then return 1 end
 if current[1] ~= id or current[2] ~= from then return 0 end
 redis.call('ZREM', due, id)
 if to == 'unknown' then
@@ -64,7 +66,7 @@ if to == 'released' then
     redis.call('HSET', confirmation, 'state', 'approved')
   end
 else
-  redis.call('HSET', claim, 'state', to, 'reply', reply, 'record', record)
+  redis.call('HSET', claim, 'state', to, 'reply', reply, 'record', record, 'mover', mover)
   if to == 'done' then redis.call('PEXPIRE', claim, math.max({KEPT_MS}, dedupe_ms)) end
 end
 append(rows, order, most, {{id, record}})
@@ -84,7 +86,7 @@ class Terms(msgspec.Struct, frozen=True):
     dedupe: str
     dedupe_ms: int
     confirmation: str
-    masked: Sequence[str]
+    mask: Mask
 
 
 @dataclass(frozen=True)
@@ -154,40 +156,40 @@ class Claims:
                 current = await self.by_receipt(claim.receipt) or replace(current, state="released")
         return None if current.state == "released" else current
 
-    async def settle(self, claim: Claim, reply: Reply, by: str = LATE) -> Claim:
+    async def settle(self, claim: Claim, reply: Reply, by: str = LATE, mover: str = "") -> Claim:
         """Store an outcome unless one is known already, and return the claim as it then stands."""
         to: State = "done" if reply.ending in ANSWERED else "released"
         if claim.record.write and reply.ending in MAY_HAVE_RUN:
             to = "unknown"
         while claim.state in ("pending", "unknown") and claim.state != to:
-            if moved := await self._move(claim, to, reply, by):
+            if moved := await self._move(claim, to, reply, by, mover or new_id()):
                 claim = moved
             else:
                 claim = await self.by_receipt(claim.receipt) or replace(claim, state="released")
+        if by == LATE and reply.ending in ANSWERED and (claim.reply is None or claim.reply.ending != reply.ending):
+            await self._disagrees(claim.terms.service, claim.record.id, reply)
         if reply.acknowledge:
             reply.acknowledge()
         return claim
 
-    async def keep_settling(self, claim: Claim, reply: Reply) -> None:
+    async def keep_settling(self, claim: Claim, reply: Reply, mover: str = "") -> None:
         """For an outcome that Redis could not take at once."""
+        mover = mover or new_id()
         while True:
             try:
-                await self.settle(claim, reply)
+                await self.settle(claim, reply, mover=mover)
                 return
             except StoreUnavailable:
                 await asyncio.sleep(0.2)
 
     async def late_result(self, service: str, receipt: str, reply: Reply) -> None:
         claim = await self.by_receipt(receipt)
-        if claim is None or claim.terms.service != service:
-            # Such as a write that an operator resolved as never run.
-            call_id = receipt.partition(".")[2][:64]
-            await self._records.change(service, "result_without_claim", call_id, f"the tool says: {reply.ending}")
-            if reply.acknowledge:
-                reply.acknowledge()
-        elif (standing := (await self.settle(claim, reply)).reply) and standing.ending != reply.ending:
-            detail = f"recorded as {standing.ending}, but the tool says: {reply.ending}"
-            await self._records.change(service, "result_disagrees", claim.record.id, detail)
+        if claim and claim.terms.service == service:
+            await self.settle(claim, reply)
+            return
+        await self._disagrees(service, receipt.partition(".")[2][:64], reply)
+        if reply.acknowledge:
+            reply.acknowledge()
 
     def delivered(self, claim: Claim) -> None:
         """Its caller has the real outcome, so an identical write is a new intention."""
@@ -202,13 +204,18 @@ class Claims:
             else:  # Settled just now, or made while a backup was being listed.
                 self._store.post("ZREM", self._due, call_id)
 
+    async def _disagrees(self, service: str, call_id: str, reply: Reply) -> None:
+        """Such as the result of a write that an operator resolved as never run."""
+        log.error("call %s was settled otherwise, but its tool now says: %s", call_id, reply.ending)
+        await self._records.change(service, "result_disagrees", call_id, f"the tool now says: {reply.ending}")
+
     async def _expire(self, claim: Claim) -> Claim:
         return await self.settle(claim, Reply(Ending.LOST, message="the replica that sent it did not report back"))
 
-    async def _move(self, claim: Claim, to: State, reply: Reply, by: str) -> Claim | None:
+    async def _move(self, claim: Claim, to: State, reply: Reply, by: str, mover: str) -> Claim | None:
         record = CallRecord()
         record.CopyFrom(claim.record)
-        outcome.note(record, reply, claim.terms.masked)
+        outcome.note(record, reply, claim.terms.mask)
         if claim.record.reason == "result_mismatch" and reply.ending == Ending.OK:
             record.reason = claim.record.reason
         if claim.state == "unknown":
@@ -217,11 +224,10 @@ class Claims:
         window = self._records.calls
         kept = msgspec.msgpack.encode((reply.ending.value, reply.result_json, reply.message, reply.content_json))
         dedupe_ms = claim.terms.dedupe_ms if to == "done" and reply.ending != Ending.TOOL_ERROR else 0
-        if not await self._store.run(
-            _MOVE,
-            [own, open_, due, self._unknown, *window.keys, *related],
-            [record.id, claim.receipt, claim.state, to, kept, record.SerializeToString(), window.most, dedupe_ms],
-        ):
+        args: list[Arg] = [record.id, claim.receipt, claim.state, to, kept, record.SerializeToString(), window.most]
+        # The mover lets a repeat, after Redis's answer was lost, recognise its own move and still announce it.
+        args += [dedupe_ms, mover]
+        if not await self._store.run(_MOVE, [own, open_, due, self._unknown, *window.keys, *related], args):
             return None
         self._records.add(record, stored=True)
         if to == "unknown":

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from agent_reach.plain import enum_name
 from agent_reach.v1.confirmation_pb2 import Approver, Confirmation, ConfirmationState
+from reach_server import jsontext
 from reach_server.errors import Conflict, NotFound
-from reach_server.gateway.claims import KEPT_MS
 from reach_server.records.ids import new_id
 from reach_server.records.recorder import Recorder
 from reach_server.records.webhook import Webhook
@@ -16,18 +16,23 @@ from reach_server.store.store import Script, Store
 PENDING = ConfirmationState.CONFIRMATION_STATE_PENDING
 APPROVED = ConfirmationState.CONFIRMATION_STATE_APPROVED
 SPENT = ConfirmationState.CONFIRMATION_STATE_SPENT
-_MOST_PENDING = 50_000
+_MOST_PENDING = 1000
+"""For one caller and user, so that an agent in a loop shuts out nobody else."""
+_LINGERS_MS = 600_000
 
 _ASK = Script(f"""
-local record, pending, asked = unpack(KEYS)
+local record, pending, own, asked = unpack(KEYS)
 local id, shown, binding, covers, expires, stale = unpack(ARGV)
 local earlier = redis.call('GET', asked)
 if earlier and earlier ~= stale then return earlier end
 redis.call('ZREMRANGEBYSCORE', pending, '-inf', now)
-if redis.call('ZCARD', pending) >= {_MOST_PENDING} then return false end
+redis.call('ZREMRANGEBYSCORE', own, '-inf', now)
+if redis.call('ZCARD', own) >= {_MOST_PENDING} then return false end
 redis.call('HSET', record, 'shown', shown, 'state', 'pending', 'binding', binding, 'covers', covers, 'expires', expires)
-redis.call('PEXPIREAT', record, expires + {KEPT_MS})
+redis.call('PEXPIREAT', record, expires + {_LINGERS_MS})
 redis.call('ZADD', pending, expires, id)
+redis.call('ZADD', own, expires, id)
+redis.call('PEXPIREAT', own, expires)
 redis.call('SET', asked, id)
 redis.call('PEXPIREAT', asked, expires)
 return id
@@ -41,6 +46,7 @@ if not (state == 'pending' or (state == 'approved' and ARGV[2] == 'declined')) o
 end
 redis.call('HSET', KEYS[1], 'state', ARGV[2], 'by', ARGV[3])
 redis.call('ZREM', KEYS[2], ARGV[1])
+redis.call('ZREM', KEYS[3], ARGV[1])
 return 1
 """)
 
@@ -87,11 +93,13 @@ class Confirmations:
 
     async def ask(self, question: Confirmation, binding: str, covers: str, ttl_ms: int) -> Confirmation | None:
         """An open question about the same call is returned rather than asked twice. None if too many are open."""
+        if self._store.shedding:
+            return None
         now = int(self._store.now() * 1000)
         question.id, question.state = new_id(), PENDING
         question.create_time.FromMilliseconds(now)
         question.expire_time.FromMilliseconds(now + ttl_ms)
-        keys = [self._key(question.id), self._pending, self._store.key("asked", binding, str(question.approver))]
+        keys = [*self._keys(question), self._store.key("asked", binding, question.tool_version, str(question.approver))]
         stale = ""
         while asked := await self._store.run(
             _ASK, keys, [question.id, question.SerializeToString(), binding, covers, now + ttl_ms, stale]
@@ -106,7 +114,7 @@ class Confirmations:
 
     async def answer(self, question: Confirmation, principal: str, decline: bool) -> Confirmation:
         wanted = "declined" if decline else "approved"
-        if await self._store.run(_ANSWER, [self._key(question.id), self._pending], [question.id, wanted, principal]):
+        if await self._store.run(_ANSWER, self._keys(question), [question.id, wanted, principal]):
             detail = f"{question.tool}, for the user {question.user_id!r}"
             change = self._records.describe(principal, f"confirmation_{wanted}", question.id, detail, question.domain)
             self._records.audit.write([change])
@@ -134,6 +142,10 @@ class Confirmations:
         if question.approver == Approver.APPROVER_OPERATOR:
             data = {"confirmation_id": question.id, "tool": question.tool, "reasons": list(question.reasons)}
             self._webhook.announce("approval.waiting", data | {"expire_time": question.expire_time.ToJsonString()})
+
+    def _keys(self, question: Confirmation) -> list[str]:
+        own = self._store.key("asking", jsontext.digest(question.caller, question.user_id))
+        return [self._key(question.id), self._pending, own]
 
     def _key(self, confirmation_id: str) -> str:
         return self._store.key("confirmation", confirmation_id)

@@ -71,6 +71,7 @@ class Gateway:
             partial(guard.check, records),
             holding.check_answered,
             self.pauses.check,
+            replay.check_awaited,
         )
         admission, sender = Admission(store, limits, breaker, claims, holding), Sender(self.pauses.covers)
         self._performer = Performer(
@@ -90,17 +91,21 @@ class Gateway:
         await self._chores.stop()
 
     async def execute(self, caller: Caller, user: User, request: ExecuteRequest) -> ExecuteResponse:
-        # Shielded: a caller that hangs up cancels neither the call nor its record.
-        call, response = await asyncio.shield(self.in_flight.start(self._execute(caller, user, request)))
+        # Shielded: a caller that hangs up cancels neither an admitted call nor its record.
+        answer: asyncio.Future[tuple[Call, ExecuteResponse]]
+        answer = asyncio.shield(self.in_flight.start(self._execute(caller, user, request, lambda: answer.cancelled())))
+        call, response = await answer
         if call.claim and response.status in (Status.STATUS_OK, Status.STATUS_TOOL_ERROR):
             self.claims.delivered(call.claim)
         return response
 
-    async def _execute(self, caller: Caller, user: User, request: ExecuteRequest) -> tuple[Call, ExecuteResponse]:
+    async def _execute(
+        self, caller: Caller, user: User, request: ExecuteRequest, hung_up: Callable[[], bool]
+    ) -> tuple[Call, ExecuteResponse]:
         started = time.monotonic()
         while True:
             record = recording.begin(caller, user, request, self._store.now())
-            call = Call(caller, user, request, self._policies.current, record, started)
+            call = Call(caller, user, request, self._policies.current, record, started, hung_up)
             try:
                 response = await self._run(call)
             except Again:
@@ -113,9 +118,14 @@ class Gateway:
 
     async def _run(self, call: Call) -> ExecuteResponse:
         try:
-            for step in self._steps:
-                await step(call)
-            return await self._performer.perform(call)
+            try:
+                for step in self._steps:
+                    await step(call)
+                return await self._performer.perform(call)
+            except Refusal:
+                # Another request may have used the key since it was looked at, and may be the cause of this refusal.
+                await replay.check(self.claims, call)
+                raise
         except Replay as earlier:
             response = await self._performer.replay(call, earlier.claim)
         except Refusal as refusal:

@@ -6,7 +6,7 @@ from agent_reach.v1.confirmation_pb2 import Approver, Confirmation, Confirmation
 from agent_reach.v1.gateway_service_pb2 import EarlierCall
 from reach_server import jsontext
 from reach_server.connectors.connector import ANSWERED
-from reach_server.gateway import outcome
+from reach_server.gateway import outcome, sameness
 from reach_server.gateway.call import Call, Refusal, Replay, denied
 from reach_server.gateway.claims import Claims
 from reach_server.gateway.confirmations import APPROVED, PENDING, SPENT, Confirmations
@@ -31,14 +31,14 @@ class Holding:
             return
         approval = await self._confirmations.find(call.request.confirmation_id)
         if approval is None or approval.binding != _binding(call):
-            raise denied(
-                "confirmation_mismatch",
-                "The confirmation is not for this call: the arguments, user or tool differ, or it is unknown. "
-                "Nothing was run. Call again without it to ask anew.",
-            )
+            raise _mismatch()
         call.record.confirmation_id, state = approval.shown.id, approval.shown.state
-        if state == SPENT and (claim := await self._claims.by_receipt(approval.receipt)):
-            raise Replay(claim)
+        if state == SPENT:
+            if claim := await self._claims.by_receipt(approval.receipt):
+                raise Replay(claim)
+            raise denied("confirmation_spent", "This confirmation has already run its call. Do not call again.")
+        if approval.shown.tool_version != call.tool.version:
+            raise _mismatch()
         if state not in (PENDING, APPROVED):
             word = enum_name(ConfirmationState, state)
             raise denied(f"confirmation_{word}", f"The confirmation is {word}. Nothing was run.")
@@ -94,7 +94,15 @@ class Holding:
 
 
 def _binding(call: Call) -> str:
-    return jsontext.digest(call.record.fingerprint, call.tool.version)
+    return jsontext.digest(call.owner, call.tool.name, sameness.exact(call.arguments))
+
+
+def _mismatch() -> Refusal:
+    return denied(
+        "confirmation_mismatch",
+        "The confirmation is not for this call: the arguments, the user or the tool's version differ, or it is "
+        "unknown. This request ran nothing.",
+    )
 
 
 def _held(call: Call, question: Confirmation) -> Refusal:

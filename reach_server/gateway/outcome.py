@@ -1,7 +1,6 @@
 """What a tool's reply means: for the record, and for the model."""
 
 import asyncio
-from collections.abc import Sequence
 
 from agent_reach.v1.call_pb2 import CallRecord, Status
 from agent_reach.v1.gateway_service_pb2 import ExecuteResponse
@@ -11,7 +10,7 @@ from reach_server.connectors.connector import MAY_HAVE_RUN, Ending, Reply
 from reach_server.errors import InvalidRequest
 from reach_server.gateway.call import Call
 from reach_server.gateway.results import Results
-from reach_server.records.redaction import redact_json, redact_text
+from reach_server.records.redaction import Mask, redact_json
 
 _SUMMARY = 500
 _OFF_THE_LOOP = 64 << 10
@@ -46,21 +45,21 @@ def status_of(reply: Reply, write: bool) -> Status.ValueType:
     return Status.STATUS_OK if write and reply.ending == Ending.TOO_LARGE else _STATUSES[reply.ending]
 
 
-def masked(tool: Tool) -> list[str]:
-    """The fields of a result that no record shows."""
-    return [*tool.definition.sensitive_fields, *tool.definition.result_view.hidden_fields]
+def mask(call: Call) -> Mask:
+    definition = call.tool.definition
+    return Mask.of([*definition.sensitive_fields, *definition.result_view.hidden_fields], call.arguments)
 
 
-def note(record: CallRecord, reply: Reply, masked: Sequence[str]) -> None:
+def note(record: CallRecord, reply: Reply, mask: Mask) -> None:
     record.status = status_of(reply, record.write)
     record.reason = "" if reply.ending == Ending.OK else reply.ending.value
     record.result_bytes = len(reply.result_json.encode())
     if reply.ending == Ending.TOOL_ERROR:
-        record.result_summary = redact_text(reply.message, _SUMMARY)
+        record.result_summary = mask.message(reply.message, _SUMMARY)
         return
-    record.result_summary = redact_json(reply.result_json, masked, _SUMMARY) if reply.result_json else ""
+    record.result_summary = redact_json(reply.result_json, mask.fields, _SUMMARY) if reply.result_json else ""
     if reply.message:
-        record.detail = redact_text(reply.message, 4000)
+        record.detail = mask.message(reply.message, 4000)
 
 
 async def respond(results: Results, call: Call, reply: Reply) -> ExecuteResponse:

@@ -71,7 +71,7 @@ class Performer:
         if call.claim:
             record.reason = response.reason
             return await self._settle(call, call.claim, reply, response)
-        outcome.note(record, reply, outcome.masked(tool))
+        outcome.note(record, reply, outcome.mask(call))
         record.status, record.reason = response.status, response.reason
         self.records.add(record)
         return response
@@ -90,9 +90,9 @@ class Performer:
 
     async def _settle(self, call: Call, claim: Claim, reply: Reply, response: ExecuteResponse) -> ExecuteResponse:
         try:
-            standing = await self.claims.settle(claim, reply)
+            standing = await self.claims.settle(claim, reply, mover=claim.record.id)
         except StoreUnavailable:
-            self.unsettled.start(self.claims.keep_settling(claim, reply))
+            self.unsettled.start(self.claims.keep_settling(claim, reply, mover=claim.record.id))
             return response
         if response.status == Status.STATUS_OUTCOME_UNKNOWN and standing.reply and standing.reply.ending in ANSWERED:
             return await outcome.respond(self.results, call, standing.reply)  # It reached another replica first.

@@ -9,6 +9,7 @@ from agent_reach.v1.gateway_service_pb2 import ExecuteRequest, ExecuteResponse
 from agent_reach.v1.user_pb2 import User
 from reach_server import jsontext
 from reach_server.access.caller import Caller
+from reach_server.gateway import outcome
 from reach_server.gateway.call import Call
 from reach_server.records.ids import new_id
 from reach_server.records.redaction import redact_json, redact_text
@@ -55,6 +56,8 @@ def not_sent(call: Call, response: ExecuteResponse) -> CallRecord:
         record.result_summary = f"invalid: {', '.join(hint.path or '(arguments)' for hint in response.hints)}"[:500]
     elif not response.replayed:
         record.result_summary = redact_text(response.message.partition(" Its result: ")[0], 500)
+    if record.detail:
+        record.detail = outcome.mask(call).message(record.detail, 4000)
     took(record.duration, call.started)
     return record
 

@@ -1,12 +1,20 @@
 """Step: has this key been used? Then its first outcome stands, whatever limits or policy say by now."""
 
-from reach_server import jsontext
-from reach_server.gateway.call import Call, Replay, denied
+from agent_reach.v1.call_pb2 import Status
+from reach_server.gateway import sameness
+from reach_server.gateway.call import Call, Refusal, Replay, denied
 from reach_server.gateway.claims import Claims
 
 
 async def check(claims: Claims, call: Call) -> None:
-    if call.tool.writes and call.request.idempotency_key and (claim := await claims.read(call.key)):
-        if claim.terms.sent != jsontext.digest(call.sent):
+    keyed = hasattr(call, "sent") and call.tool.writes and call.request.idempotency_key
+    if keyed and (claim := await claims.read(call.key)):
+        if claim.terms.sent != sameness.exact(call.sent):
             raise denied("key_reused", "This idempotency key was used with other arguments. Nothing was run.")
         raise Replay(claim)
+
+
+async def check_awaited(call: Call) -> None:
+    """A caller that has left may since have been told, under the same key, that the call was not made."""
+    if call.hung_up():
+        raise Refusal(Status.STATUS_UNAVAILABLE, "caller_left", "The caller left before the call was made.")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from agent_reach.v1.tool_pb2 import Health, HealthState
+from reach_server.records.redaction import redact_text
 from reach_server.store.mirror import Mirror, Rows
 from reach_server.store.store import Store
 
@@ -16,7 +17,7 @@ UNVERIFIED: Verdict = (HealthState.HEALTH_STATE_UNVERIFIED, "nothing has checked
 
 
 def unreachable(cause: str) -> Verdict:
-    return HealthState.HEALTH_STATE_UNREACHABLE, cause[:500]
+    return HealthState.HEALTH_STATE_UNREACHABLE, redact_text(cause, 500)
 
 
 class Board:

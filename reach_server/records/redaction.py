@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -42,6 +44,38 @@ def redact_text(text: str, most: int) -> str:
     if _SIGNS.search(kept.lower()):
         kept = _SECRET_TEXT.sub(lambda match: (match[1] or match[2] or match[3] or "") + REDACTED, kept)
     return kept if len(kept) <= most and len(text) <= most + 256 else kept[: most - 1] + "…"
+
+
+class Mask(NamedTuple):
+    """What to keep out of the record of one call's result."""
+
+    fields: Sequence[str] = ()
+    values: Sequence[str] = ()
+    """Of the marked arguments, which a tool's message may repeat without naming them."""
+
+    @classmethod
+    def of(cls, fields: Sequence[str], arguments: object) -> "Mask":
+        marked = tuple(field.lower() for field in fields)
+        return cls(fields, list(itertools.islice(_marked_values(arguments, "", marked), 100)) if marked else ())
+
+    def message(self, text: str, most: int) -> str:
+        for value in sorted(self.values, key=len, reverse=True):
+            text = text.replace(value, REDACTED)
+        names = "|".join(re.escape(field.rpartition(".")[2]) for field in self.fields)
+        named = rf"""(?i)((?<![a-z0-9])(?:{names})["']?\s?[:=：]\s?)(?:"[^"]*"?|'[^']*'?|[^\s,;，。]+)"""
+        return redact_text(re.sub(named, rf"\1{REDACTED}", text) if names else text, most)
+
+
+def _marked_values(value: object, path: str, marked: tuple[str, ...], inside: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            inner = f"{path}.{name.lower()}"[-200:]
+            yield from _marked_values(item, inner, marked, inside or _is_secret(inner, marked))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _marked_values(item, path, marked, inside)
+    elif inside and value is not None and 3 <= len(text := str(value)) <= 1000:
+        yield text
 
 
 def redact_json(text: str, sensitive_fields: Sequence[str], most: int) -> str:

@@ -84,7 +84,7 @@ async def disable_tool(parts: Parts, caller: Caller, request: pb.DisableToolRequ
 @rpc(Role.ROLE_OPERATOR)
 async def set_overlay(parts: Parts, caller: Caller, request: pb.SetOverlayRequest) -> pb.SetOverlayResponse:
     check_limit("fields", len(request.fields_json), 512 << 10)
-    fields = jsontext.loads(request.fields_json or "{}", "fields")
+    fields = jsontext.loads_shallow(request.fields_json or "{}", "fields")
     return pb.SetOverlayResponse(tool=await _overlay(parts, caller, request.name, fields))
 
 

@@ -21,10 +21,15 @@ def _options() -> dict[str, Any]:
 
 def client_of(url: str, **address: Any) -> Redis:
     try:
-        parsed = parse_url(url)
-    except ValueError as error:
-        raise SetupError(f"redis_url: {error}") from None
-    return Redis.from_pool(ConnectionPool(**{**_options(), **parsed, **address}))
+        pool = ConnectionPool(**{**_options(), **parse_url(url), **address})
+        pool.make_connection()  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError):
+        # The library's text may quote part of the password.
+        raise SetupError(
+            "redis_url: expected redis://, rediss:// (TLS) or unix://, as in redis://:password@host:6379, with any "
+            "`#`, `/`, `?` or `@` in the password percent-encoded, and only redis-py's options after `?`"
+        ) from None
+    return Redis.from_pool(pool)
 
 
 async def connect(url: str, settings: RedisSettings) -> Redis:

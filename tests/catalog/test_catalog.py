@@ -46,6 +46,7 @@ def test_register_reports_on_each_tool_and_is_repeatable(reach):
         ({"timeout_ms": -1}, "timeout_ms"),
         ({"description": "x" * 40_000}, "32,768"),
         ({"agent": {"not_for": ["x"]}}, "agent"),
+        ({"kind": "agent", "agent": {"trust_level": "write"}}, "cannot be readonly"),
     ],
 )
 def test_a_field_that_cannot_work_is_refused_by_name(fields, named):

@@ -124,9 +124,9 @@ def test_the_question_is_in_the_users_language_and_can_be_replaced(shop):
 
 
 def test_the_guard_holds_a_write_that_its_dispatch_did_not_ask_for(shop):
-    refund = shop.refund(description="Submit a refund for an order", aliases=["refund"])
-    asked = shop.agent.dispatch("please refund my order SO-1", user="alice", top_k=100).dispatch_id
-    wondered = shop.agent.dispatch("what is the refund policy?", user="alice", top_k=100).dispatch_id
+    refund = shop.refund(description="Submit a refund for an order", domain="guarded")
+    asked = shop.agent.dispatch("please refund my order SO-1", user="alice", domains=["guarded"]).dispatch_id
+    wondered = shop.agent.dispatch("what is the refund policy?", user="alice", domains=["guarded"]).dispatch_id
     other = shop.server.client(shop.server.key("other", "agent"))
     held = [
         shop.agent.execute(refund, REFUND, user="alice", dispatch_id=wondered),
@@ -148,3 +148,12 @@ def test_a_read_that_a_rule_holds_runs_after_confirmation(shop):
     assert held.user_message.startswith("This is private.")
     shop.agent.confirm(held.confirmation_id)
     assert shop.agent.execute(order, {"order_id": "SO-1"}, confirmation_id=held.confirmation_id).result["id"] == "SO-1"
+
+
+def test_a_spent_confirmation_still_replays_after_a_deploy(shop):
+    refund = shop.refund(security_level="sensitive")
+    yes = confirmed(shop, refund)
+    assert shop.agent.execute(refund, REFUND, user="alice", confirmation_id=yes).ok
+    shop.host.close()
+    shop.agent.register([{"name": refund, "security_level": "sensitive"}])
+    assert shop.agent.execute(refund, REFUND, user="alice", confirmation_id=yes).result == {"refund": 1}

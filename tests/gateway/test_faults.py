@@ -70,7 +70,17 @@ def test_bad_arguments_and_business_errors_never_open_the_breaker(shop):
     assert shop.agent.execute(order, {"order_id": "SO-1"}).ok
 
 
-@pytest.mark.parametrize("text", ["{", "[1]", "[" * 100_000, '{"order_id": "' + "x" * (1 << 20) + '"}'], ids=len)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{",
+        "[1]",
+        "[" * 100_000,
+        '{"order_id": "1", "a": ' + "[" * 900 + "]" * 900 + "}",
+        '{"order_id": "' + "x" * (1 << 20) + '"}',
+    ],
+    ids=len,
+)
 def test_arguments_that_cannot_be_read_get_a_hint(shop, text):
     done = shop.agent.execute(shop.order(), text)
     assert (done.status, len(done.hints)) == ("invalid_arguments", 1)

@@ -6,6 +6,7 @@ import pytest
 from agent_reach import Conflict, Context, Unavailable
 from agent_reach.plain import from_plain
 from agent_reach.v1.call_service_pb2 import GetCallRequest, PauseRequest, ResolveCallRequest
+from agent_reach.v1.catalog_service_pb2 import ListChangesRequest
 from agent_reach.v1.gateway_service_pb2 import ExecuteRequest
 from tests.support import wait_until
 
@@ -194,3 +195,37 @@ def test_a_write_whose_result_does_not_fit_its_schema_is_still_a_success(shop):
         "result_mismatch",
     )
     assert shop.agent.execute(order, {"order_id": "none"}).message == "no such order"
+
+
+def test_a_repeat_is_held_however_a_model_spells_the_same_arguments(shop):
+    refund = shop.refund()
+    assert shop.agent.execute(refund, CRASH | {"amount": 100}, idempotency_key="k").status == "outcome_unknown"
+    assert shop.agent.execute(refund, CRASH | {"amount": 100.0}, idempotency_key="k").replayed
+    assert shop.agent.execute(refund, CRASH | {"amount": 100.0}).reason == "duplicate"
+    shop.agent.execute(refund, CRASH)
+    assert shop.agent.execute(refund, CRASH | {"amount": None}).reason == "duplicate"
+    assert len(shop.ledger) == 2
+
+
+def test_a_late_result_that_contradicts_an_operator_is_brought_to_light(shop):
+    refund = shop.refund(timeout_ms=500)
+    done = shop.agent.execute(refund, SLOW)
+    resolve(shop, done.call_id, "not_run")
+    shop.release()
+    (change,) = wait_until(lambda: shop.agent.rpc(ListChangesRequest(subject=done.call_id)).changes)
+    assert change.action == "result_disagrees"
+
+
+def test_a_call_whose_caller_left_before_admission_is_not_made(shop):
+    def owner(order_id: str) -> dict:
+        shop.gates["lookup"].wait(60)
+        return {"id": "alice"}
+
+    rule = {"argument": "order_id", "lookup_tool": shop.add(owner, security_level="readonly"), "owner_field": "id"}
+    refund = shop.refund(ownership=[rule])
+    with pytest.raises(Unavailable):
+        shop.agent.rpc(from_plain(ExecuteRequest, {"tool": refund, "arguments": ORDER, "user": "alice"}), timeout=1)
+    wait_until(lambda: "lookup" in shop.gates and not shop.server.service.in_flight[ExecuteRequest])
+    shop.release()
+    assert wait_until(lambda: shop.calls(tool=refund))[0]["reason"] == "caller_left"
+    assert not shop.ledger

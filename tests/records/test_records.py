@@ -5,11 +5,13 @@ import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from agent_reach import ToolError
 from agent_reach.v1.call_pb2 import CallRecord
 from agent_reach.v1.call_service_pb2 import ListCallsRequest
 from reach_server.records.audit import Audit
 from reach_server.records.window import Window
 from reach_server.settings.server import RecordSettings
+from tests.support import wait_until
 
 
 def start_tools(reach):
@@ -109,3 +111,22 @@ def test_signed_webhooks_announce_what_needs_a_person(serve):
     for headers, body in messages:
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
         assert headers["webhook-signature"] == "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+
+
+def test_a_tools_messages_are_redacted_in_records_and_in_health(server, reach):
+    @reach.tool(security_level="readonly", sensitive_fields=["phone"], probe={"arguments": {"phone": "crash"}})
+    def member(phone: str) -> dict:
+        if phone == "crash":
+            raise ConnectionError("postgres://app:hunter2secret@db")
+        raise ToolError(f"{phone} is not registered; try phone=13900139000")
+
+    rule = {"argument": "phone", "lookup_tool": "member", "owner_field": "id"}
+    reach.tool(lambda phone: None, name="unsubscribe", security_level="write", ownership=[rule])
+    reach.start()
+    assert "13800138000" in reach.execute("member", {"phone": "13800138000"}).message
+    assert reach.execute("unsubscribe", {"phone": "crash"}, user="a").reason == "ownership_lookup"
+    shown = str(reach.rpc(ListCallsRequest())) + wait_until(
+        lambda: "postgres" in (c := reach.get_tool("member").health.cause) and c
+    )
+    assert "is not registered" in shown
+    assert not [secret for secret in ("13800138000", "13900139000", "hunter2secret") if secret in shown]

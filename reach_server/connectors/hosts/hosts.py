@@ -69,8 +69,10 @@ class Hosts:
             return tool
         hosts = self.presence.of(tool)
         hosted = {host.tools[tool.name] for host in [h for h in hosts if self.presence.takes_calls(h)] or hosts}
-        version = next((kept.version for kept in tool.record.versions if kept.version in hosted), tool.version)
-        return tool if version == tool.version else versions.as_of(tool, version)
+        for kept in tool.record.versions:
+            if kept.version in hosted and (found := versions.as_of(tool, kept.version)):
+                return found
+        return tool
 
     async def check(self, tool: Tool) -> Reply:
         live = any(self.presence.takes_calls(host) for host in self.presence.of(tool))

@@ -1,0 +1,29 @@
+"""When two sets of arguments count as the same."""
+
+from typing import Any
+
+from reach_server import jsontext
+
+
+def exact(arguments: Any) -> str:
+    """Equal as JSON: a round trip through JavaScript turns 100.0 into 100."""
+    return jsontext.digest(_plain(arguments, nulls=True))
+
+
+def identical(arguments: Any) -> str:
+    """Also whether or not a null is spelt out, as strict-mode models do for what they omit."""
+    return jsontext.digest(_plain(arguments, nulls=False))
+
+
+def alike(values: list[Any]) -> str:
+    """Also across what a model that rewords may change: 100 and "100", or the case of an id."""
+    plain = [_plain(value, nulls=False) for value in values]
+    return jsontext.digest([v if isinstance(v, dict | list) else str(v).strip().casefold() for v in plain])
+
+
+def _plain(value: Any, nulls: bool) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(item, nulls) for name, item in value.items() if nulls or item is not None}
+    if isinstance(value, list):
+        return [_plain(item, nulls) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
