@@ -1,5 +1,6 @@
 """`reach demo`."""
 
+import asyncio
 import contextlib
 import shlex
 import signal
@@ -42,7 +43,7 @@ def _stay_up() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="reach-demo-") as folder,
-        in_thread(on_free_ports({"reach_policy": POLICY}, folder)) as (server, _),
+        in_thread(on_free_ports({"reach_policy": POLICY}, folder)) as (server, loop),
         Reach(server.address, server.admin_key) as reach,
         contextlib.suppress(KeyboardInterrupt),
     ):
@@ -52,8 +53,9 @@ def _stay_up() -> None:
         traffic = Traffic(reach, shop)
         click.secho("\nPlaying customers' requests...", dim=True, err=True)
         traffic.rush()
+        ready = asyncio.run_coroutine_threadsafe(describe(server), loop).result()
         click.echo(
-            f"\n{describe(server)}\n\nIn another terminal, try:\n"
+            f"\n{ready}\n\nIn another terminal, try:\n"
             f"  export REACH_DATA_DIR={shlex.quote(folder)}\n"
             '  reach dispatch "快递现在到哪了"\n'
             '  reach call order_track \'{"order_id": "SO-200"}\' --user sam\n'
