@@ -148,7 +148,8 @@ def expected_pairs(parameter, value):
     if "content" in parameter or not isinstance(value, dict | list):
         return [(name, lead + word(value))]
     if style == "deepObject":
-        return [(f"{name}[{key}]", word(item)) for key, item in value.items()]
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return [(f"{name}[{key}]", word(item)) for key, item in items]
     if explode and parameter["in"] in ("query", "cookie"):
         items = value.items() if isinstance(value, dict) else [(name, item) for item in value]
         return [(key, word(item)) for key, item in items]

@@ -1,5 +1,6 @@
 """An OpenAPI document, with the files that it refers to. Any part of it may be missing or of the wrong type."""
 
+import contextlib
 import http.client
 import re
 import ssl
@@ -73,7 +74,11 @@ class Document:
 
     def routes(self) -> Iterator[Route]:
         for group in ("paths", "x-ms-paths"):
-            for path, entry in self.follow(self.root.get(group)).items():
+            try:
+                paths = self.follow(self.root.get(group))
+            except Unrepresentable as error:
+                raise SetupError(f"{shown(self.source)}: {group}: {error}") from None
+            for path, entry in paths.items():
                 if not path.startswith("x-"):
                     yield from self._routes(path.strip(), entry)
 
@@ -135,7 +140,9 @@ class Document:
     def _absolute(self, address: str) -> str:
         if address.startswith("//") and not _is_url(self._uri):
             address = "https:" + address
-        return (_join(self._uri, address) if _is_url(self._uri) else address).rstrip("/")
+        with contextlib.suppress(Unrepresentable):
+            address = _join(self._uri, address) if _is_url(self._uri) else address
+        return address.rstrip("/")
 
     def _by_name(self, address: str, anchor: str) -> Any:
         """Swagger's bare `Pet`, and JSON Schema's `$id` and `$anchor`."""

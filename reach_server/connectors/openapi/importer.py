@@ -139,7 +139,7 @@ class _Importer:
     def _own_base(self, route: Route) -> str:
         """What an operation with `servers` of its own adds to the upstream's address."""
         own, usual = self._document.server(route), self._document.server()
-        if own == usual:
+        if own in (usual, ""):
             return ""
         for base in (usual, (self._settings.url or "").rstrip("/")):
             if f"{own}/".startswith(f"{base}/"):

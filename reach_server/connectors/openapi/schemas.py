@@ -19,6 +19,8 @@ _NOTES = frozenset(
     {"description", "summary", "title", "default", "example", "examples", "nullable", "deprecated", "readOnly"}
     | {"writeOnly", "originalRef", "externalDocs", "xml"}
 )
+# Where folding keeps the unions that a later layer would replace. No document has such a key.
+_FURTHER_UNIONS = "\0unions"
 _SMALL, _DEEPEST = 160, 16
 
 
@@ -159,7 +161,7 @@ class Schemas:
             required += listed(layer.get("required"))
             for word in _UNIONS:
                 if word in layer and word in folded:
-                    folded["x-also"] = [*folded.get("x-also", []), {word: folded[word]}]
+                    folded[_FURTHER_UNIONS] = [*folded.get(_FURTHER_UNIONS, []), {word: folded[word]}]
             folded |= layer
         return folded | ({"properties": properties} if properties else {}) | {"required": required}
 
@@ -200,7 +202,7 @@ class Schemas:
 
     def _add_unions(self, node: Node, schema: Node) -> None:
         """`oneOf` is read as `anyOf`: in real documents its members overlap, and a discriminator tells them apart."""
-        unions = [listed(holder.get(word)) for holder in (node, *node.get("x-also", [])) for word in _UNIONS]
+        unions = [listed(holder.get(word)) for holder in (node, *node.get(_FURTHER_UNIONS, [])) for word in _UNIONS]
         for members in filter(None, unions):
             choices = [self.merged(member) for member in members]
             if "enum" not in schema and all("const" in c and c.keys() <= _NOTES | {"const"} for c in choices):

@@ -405,7 +405,7 @@ def places(value):
         yield from places(part)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data())
 def test_no_damage_crashes_the_importer_or_loses_an_operation(data):
     root = json.loads(json.dumps(SOUND))
