@@ -1,6 +1,6 @@
 """From the evidence on each candidate to its rank, its score and the reason for both."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,23 +66,21 @@ def rank(
     behind = (standing.max() / (standing + np.float64(1e-30)) - 1) / _HALF_SCORE_AT
     score = 1 / (1 + np.exp(-fit)) / (1 + np.sqrt(behind.clip(0)))
 
-    def reason(at: int) -> str:
-        """It quotes this request alone, never those that taught the tool."""
+    order = enumerate(np.argsort(-standing, kind="stable").tolist())
+    kept = [at for place, at in order if place < limit or names[at] in also]
+    shown = np.array([defined[0], defined[1] / 2, gain / (2 * _MOST_GAIN)])[:, :, kept].max(axis=1).clip(0, 1)
+    matches = []
+    for at, resemblances, levels in zip(kept, _resemblances(evidence, kept), shown.T.tolist(), strict=True):
+        # They quote this request alone, never those that taught the tool.
         reasons = [
-            *_resemblances(evidence, at),
-            "similar requests led to it" if gain[:, at].max() > 0.25 else "",
+            *resemblances,
+            "similar requests led to it" if levels[2] > 0.05 else "",
             "it often follows the previous tool" if names[at] in follows else "",
             "it finds an id that another candidate needs" if lent[at] > share[at] else "",
         ]
-        return "; ".join(filter(None, reasons)) or "nothing in common"
-
-    order = enumerate(np.argsort(-standing, kind="stable").tolist())
-    kept = [at for place, at in order if place < limit or names[at] in also]
-    best = np.stack([defined[0], defined[1] / 2, gain / (2 * _MOST_GAIN)]).max(axis=1).clip(0, 1).T.tolist()
-    return [
-        Match(names[at], float(score[at]), float(share[at]), reason(at), dict(zip(_SHOWN, best[at], strict=True)))
-        for at in kept
-    ]
+        reason = "; ".join(filter(None, reasons)) or "nothing in common"
+        matches.append(Match(names[at], score.item(at), share.item(at), reason, dict(zip(_SHOWN, levels, strict=True))))
+    return matches
 
 
 def _pooled(odds: Scores) -> Scores:
@@ -108,17 +106,16 @@ def _lent(evidence: Evidence, share: Scores, odds: Scores) -> Scores:
     return lent
 
 
-def _resemblances(evidence: Evidence, at: int) -> list[str]:
-    found = []
-    vectors, nearest = evidence.reading.vectors, float(evidence.nearest[:, at].max())
-    if vectors is not None and nearest > 0:
-        summary = (vectors @ evidence.summaries[at]).max()
-        found.append(
-            f"similarity {nearest:.2f} to {'an alias or example' if nearest > summary + 1e-4 else 'its description'}"
-        )
-    weights = (evidence.matched[0, :, at] * evidence.asked.weights[0]).tolist()
-    shared = sorted((-weight, word) for word, weight in zip(evidence.asked.words, weights, strict=True) if weight)
-    # A Chinese character says little where a word holds it.
-    if telling := [word for _, word in shared if len(word) > 1][:3]:
-        found.append(f"shares {', '.join(telling)}")
-    return found
+def _resemblances(evidence: Evidence, kept: list[int]) -> Iterator[tuple[str, str]]:
+    """For each candidate, what it is near in meaning and which words it shares."""
+    vectors, asked = evidence.reading.vectors, evidence.asked
+    nearest = summary = evidence.nearest[:, kept].max(axis=0)
+    if vectors is not None and evidence.summaries.size:
+        summary = (vectors @ evidence.summaries[kept].T).max(axis=0)
+    weights = evidence.matched[0][:, kept].T * asked.weights[0]
+    heaviest = np.argsort(-weights, kind="stable")[:, :6].tolist()
+    for near, own, order, weight in zip(nearest.tolist(), summary.tolist(), heaviest, weights, strict=True):
+        # One Chinese character says little.
+        shared = [asked.words[word] for word in order if weight.item(word) and len(asked.words[word]) > 1][:3]
+        source = "an alias or example" if near > own + 1e-4 else "its description"
+        yield f"similarity {near:.2f} to {source}" * (near > 0), f"shares {', '.join(shared)}" * bool(shared)

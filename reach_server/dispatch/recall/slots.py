@@ -22,11 +22,10 @@ def with_room(array: A, position: int) -> A:
 
 def best(scores: Scores, count: int) -> Slots:
     """Where about the `count` highest positive scores are. Ties stay in or out together, whatever their slots."""
-    found: Slots = np.flatnonzero(scores > 0)
-    if len(found) <= count:
-        return found
-    values = scores[found]
-    least = np.partition(values, -count)[-count]
-    tied: Slots = found[values >= least]
-    above: Slots = found[values > least]
-    return tied if len(tied) <= 8 * count else above if len(above) else tied[:count]
+    positive = scores[scores > 0]
+    least = np.partition(positive, -count)[-count] if len(positive) > count else positive.min(initial=np.inf)
+    tied: Slots = (scores >= least).nonzero()[0]
+    if len(tied) <= 8 * count:
+        return tied
+    above: Slots = tied[scores[tied] > least]
+    return above if len(above) else tied[:count]

@@ -9,7 +9,6 @@ from reach_server.encoding.encoder import Vectors
 EXACT_UP_TO = 8000
 """Rows. Below this a scan is as quick as the graph, and a restart has no graph to build."""
 
-_BLOCK = 32
 _BREADTH = 128
 _WIDEST_SEARCH = 2048
 
@@ -61,7 +60,7 @@ class VectorIndex:
         nearest = np.full((len(queries), len(slots)), np.nan, np.float32)
         if self._rows and (rows := {at: self._rows[slot] for at, slot in enumerate(slots) if slot in self._rows}):
             starts = np.cumsum([0, *map(len, rows.values())])[:-1]
-            products = cosines(self._matrix[[row for own in rows.values() for row in own]], queries)
+            products = _cosines(self._matrix[[row for own in rows.values() for row in own]], queries)
             nearest[:, list(rows)] = np.maximum.reduceat(products, starts, axis=1)
         return nearest
 
@@ -113,9 +112,9 @@ class VectorIndex:
         if not len(rows):
             return []
         if 3 * len(rows) < self._size:
-            products = cosines(self._matrix[rows], queries)
+            products = _cosines(self._matrix[rows], queries)
         else:
-            products = cosines(self._matrix[: self._size], queries)[:, rows]
+            products = _cosines(self._matrix[: self._size], queries)[:, rows]
         owners, found = self._owners[rows], []
         for of_query in products + 2:
             nearest = np.zeros(len(allowed), np.float32)
@@ -124,9 +123,7 @@ class VectorIndex:
         return found
 
 
-def cosines(matrix: Vectors, queries: Vectors) -> Scores:
-    """In small blocks: on a larger product BLAS starts threads, which spin on the cores that other requests need."""
-    whole = len(matrix) - len(matrix) % _BLOCK
-    columns = np.ascontiguousarray(queries.T)
-    blocks = matrix[:whole].reshape(-1, _BLOCK, matrix.shape[1]) @ columns
-    return np.concatenate([blocks.reshape(whole, len(queries)), matrix[whole:] @ columns]).T
+def _cosines(matrix: Vectors, queries: Vectors) -> Scores:
+    """Row by row: for a matrix product BLAS starts threads, which spin on the cores that other requests need."""
+    products: Scores = np.vecdot(matrix[:, None], queries).T
+    return products

@@ -114,15 +114,17 @@ class WordIndex:
                 counts.append(count)
 
     def ask(self, views: list[list[str]]) -> Asked:
-        keyed = [{_key(word): word for word in (*view, *_pairs(view))} for view in views]
-        spelled = dict(sorted({key: word for view in keyed for key, word in view.items()}.items()))
-        tools = np.array([len(self._postings[key][0]) if key in self._postings else 0 for key in spelled], np.intp)
+        """The first view is the whole request, so it holds the words of all the others."""
+        terms = [[*view, *_pairs(view)] for view in views]
+        spelled = sorted(set(terms[0]), key=_key)
+        keys = list(map(_key, spelled))
+        tools = np.array([len(found[0]) if found else 0 for found in map(self._postings.get, keys)], np.intp)
         everyone = len(self._bags) + _UNSEEN_TOOLS
         rarity = np.log((everyone + 1) / (np.maximum(tools, 1) + 0.5)) / np.log((everyone + 1) / 1.5)
-        rarity *= [_CHARACTER_WEIGHT if len(word) == 1 else 1 for word in spelled.values()]
-        weights = np.array([[key in view for key in spelled] for view in keyed]) * rarity
+        rarity *= [_CHARACTER_WEIGHT if len(word) == 1 else 1 for word in spelled]
+        weights = np.array([list(map(view.__contains__, spelled)) for view in map(set, terms)]) * rarity
         weights /= np.sqrt(1 + (weights**2) @ (tools > 0))[:, None]
-        return Asked(list(spelled.values()), np.array(list(spelled), np.uint32), tools, weights.astype(np.float32))
+        return Asked(spelled, np.array(keys, np.uint32), tools, weights.astype(np.float32))
 
     def nearest(self, asked: Asked, allowed: Mask, count: int) -> list[Slots]:
         """For each view, about `count` allowed slots."""
@@ -135,7 +137,7 @@ class WordIndex:
         counts = np.frombuffer(b"".join([counts for _, counts in lists]), np.float32)
         scores = self._saturated(counts, slots) * allowed[slots]
         weights = asked.weights[:, order].repeat(asked.tools[order], axis=1)
-        return [best(np.bincount(slots, scores * view).astype(np.float32), count) for view in weights]
+        return [best(np.bincount(slots, view).astype(np.float32), count) for view in weights * scores]
 
     def match(self, asked: Asked, slots: list[int]) -> Scores:
         """By signal (BM25, part of the name, a pair), request word and slot."""
