@@ -26,6 +26,10 @@ _LEANING = re.compile(
     r"^(?:and|what about|how about|same|also|now)\b|\b(?:it|its|them|one|ones|there|instead|again)\b|"
     r"\b(?:that|this|those|these)\W*$|^(?:那|还有|直接|再|换)|它|这个|那个|这单|那单|另一|刚才|呢\W*$|了吧"
 )
+_NOD = re.compile(
+    r"(?:\b(?:yes|yeah|okay|ok|sure|please|go ahead|do it)\b|可以|[好的嗯对是行吧啊]|\W){1,20}", re.IGNORECASE
+)
+_LAST_QUESTION = re.compile(r"[^.!?。！？\n]+[?？]\s*$")
 _SPOKEN = re.compile(rf"[{HAN}]{{1,2}}|[^\W{HAN}]+")
 
 
@@ -34,9 +38,9 @@ class Reliance(enum.Enum):
 
     NONE = enum.auto()
     PARTIAL = enum.auto()
-    """ "When will it arrive?" """
+    """As in "when will it arrive?"."""
     WHOLE = enum.auto()
-    """ "And the other one?" """
+    """As in "and the other one?"."""
 
 
 @dataclass(slots=True)
@@ -47,21 +51,30 @@ class Context:
     last_result: str = ""
     tool_in_last_turn: bool = False
 
-    def reliance(self, query: str) -> Reliance:
-        if not (self.messages or self.previous_tool):
-            return Reliance.NONE
-        if (own := _reliance(query)) is not Reliance.NONE or not self.messages:
-            return own
-        role, text = self.messages[-1]
-        # "Which city?" "Paris."
-        answers = role == "assistant" and text.rstrip().endswith(("?", "？")) and not self.tool_in_last_turn
-        return Reliance.PARTIAL if answers and len(_SPOKEN.findall(query[:200])) <= 3 else Reliance.NONE
-
     @property
-    def subject(self) -> str:
-        """What the user last said that stands by itself, and what they have added since."""
+    def question(self) -> str:
+        """What the assistant has just asked, if anything."""
+        role, text = self.messages[-1] if self.messages else ("", "")
+        asked = _LAST_QUESTION.search(text[-200:]) if role == "assistant" else None
+        return asked[0].strip() if asked else ""
+
+    def reliance(self, query: str) -> Reliance:
+        if not (self.messages or self.previous_tool) or (_NOD.fullmatch(query) and not self.question):
+            return Reliance.NONE
+        # "Which city?" "Paris."
+        answers = self.question and not self.tool_in_last_turn and len(_SPOKEN.findall(query[:200])) <= 3
+        own = _reliance(query)
+        return Reliance.PARTIAL if own is Reliance.NONE and answers else own
+
+    def subject(self, query: str) -> str:
+        """What a "yes" agrees to. Otherwise what the user last said that stands by itself, and has added since."""
+        if self.question and _NOD.fullmatch(query):
+            return self.question
         said = [text for role, text in self.messages if role == "user"]
         return " ".join(said[-1:] if said and _reliance(said[-1]) is Reliance.NONE else said) or self.last_result[:300]
+
+    def repeats_call(self, query: str) -> bool:
+        return self.tool_in_last_turn and not _NOD.fullmatch(query) and _reliance(query) is Reliance.WHOLE
 
 
 def _reliance(text: str) -> Reliance:

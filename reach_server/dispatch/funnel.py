@@ -106,11 +106,11 @@ class Funnel:
     def _offer(self, inquiry: Inquiry, decision: Decision, fitting: list[Candidate]) -> None:
         arranged = arrange(inquiry, fitting, self._health.unreachable)
         decision.candidates = within_budget(arranged, inquiry.max_bytes)
-        decision.layer = arranged[0].layer
         if decision.candidates[:1] == arranged[:1]:
             decision.selected = clear_choice(inquiry, decision.candidates, fitting)
         else:
             decision.notices.append(f"The best candidate was left out: it takes over {inquiry.max_bytes} bytes.")
+        decision.layer = (decision.selected or arranged[0]).layer
 
     async def _choose(self, inquiry: Inquiry, decision: Decision) -> None:
         # A rule has decided already, and leaves the model only the arguments.

@@ -1,6 +1,8 @@
 """One Dispatch request, checked, with the policy's defaults filled in."""
 
 import asyncio
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -12,6 +14,8 @@ from reach_server.errors import InvalidRequest, check_limit
 from reach_server.settings.dispatch import MOST_CANDIDATES, DispatchPolicy, find_zone
 
 _LONGEST_QUERY, _LONGEST_HISTORY = 32_768, 2 << 20
+# Past these, reading would hold up the event loop.
+_LONG_QUERY, _LONG_HISTORY = 1000, 100_000
 
 
 @dataclass(slots=True)
@@ -19,7 +23,8 @@ class Inquiry:
     query: str
     context: Context
     reliance: Reliance
-    intent: Intent
+    intent: Callable[[], Intent]
+    """Reads the request on first use."""
     permitted: Permitted
     policy: DispatchPolicy
     top_k: int
@@ -51,11 +56,13 @@ async def read_inquiry(request: DispatchRequest, permitted: Permitted, policy: D
         zone = find_zone(request.time_zone or policy.time_zone)
     except ValueError as error:
         raise InvalidRequest(str(error)) from None
-
-    def read() -> tuple[Context, Intent]:
-        return read_history(history, query), read_intent(query)
-
-    context, intent = await asyncio.to_thread(read) if len(query) > 2000 or len(history) > 100_000 else read()
+    intent = functools.cache(lambda: read_intent(query))
+    if len(query) > _LONG_QUERY:
+        await asyncio.to_thread(intent)
+    if len(history) > _LONG_HISTORY:
+        context = await asyncio.to_thread(read_history, history, query)
+    else:
+        context = read_history(history, query)
     previous = permitted.get(context.previous_tool) if context.previous_tool else None
     context.previous_tool = previous.name if previous else ""
     return Inquiry(

@@ -15,12 +15,13 @@ _FEWEST, _SPARE = 8, 3
 async def nearest(recall: Recall, inquiry: Inquiry, decision: Decision, limit: int = 0) -> list[Candidate]:
     """Best first, however low their scores."""
     context, permitted, started = inquiry.context, inquiry.permitted, time.perf_counter()
-    repeats = inquiry.reliance is Reliance.WHOLE
+    subject = context.subject(inquiry.query) if inquiry.reliance is not Reliance.NONE else ""
+    repeats = context.repeats_call(inquiry.query)
     found = await recall.search(
-        (context.subject if repeats else "") or inquiry.query,
+        subject if subject and inquiry.reliance is Reliance.WHOLE else inquiry.query,
         permitted.enabled,
         limit or max(inquiry.top_k + _SPARE, _FEWEST),
-        context=context.subject if inquiry.reliance is Reliance.PARTIAL else "",
+        context=subject if inquiry.reliance is Reliance.PARTIAL else "",
         previous_tool="" if repeats else context.previous_tool,
         learned=inquiry.policy.learning,
         aside=permitted.disabled,
@@ -33,7 +34,7 @@ async def nearest(recall: Recall, inquiry: Inquiry, decision: Decision, limit: i
         for match in found.matches
         if (tool := permitted.get(match.name))
     ]
-    if repeats and context.tool_in_last_turn and (tool := permitted.get(context.previous_tool)):
+    if repeats and (tool := permitted.get(context.previous_tool)):
         score = max([inquiry.min_score, 0.5, *(candidate.score for candidate in candidates)])
         return without_repeats(
             [Candidate(tool, score, "the request continues its last call", LAYER_RECALL), *candidates]

@@ -28,12 +28,11 @@ def _demotion(candidate: Candidate) -> int:
 
 
 def _commanded(inquiry: Inquiry, candidate: Candidate, best: Candidate) -> bool:
-    """ "Refund my order" is as near to the refund policy as to the refund, but asks only for one of them."""
-    intent = inquiry.intent
+    """The refund policy is as near to "refund my order" as the refund is, but only one of them was asked for."""
     return (
         candidate.requested
         and inquiry.policy.readonly_guard
-        and not intent.asks
+        and not inquiry.intent().asks
         and not candidate.tool.is_agent
         and best.layer == LAYER_RECALL
         and candidate.share >= _IN_THE_RUNNING * best.share
@@ -62,7 +61,7 @@ def clear_choice(inquiry: Inquiry, offered: list[Candidate], fitting: list[Candi
         # A question is not for a write, and a command is not for a read.
         if _commanded(inquiry, first, fitting[0]):
             rivals = [other for other in rivals if other.requested]
-        elif inquiry.intent.asks and all(wish.tentative for wish in inquiry.intent.wishes):
+        elif any(other.withheld for other in rivals) and inquiry.intent().only_asks:
             rivals = [other for other in rivals if not other.withheld]
     contested = first.share + sum(other.share for other in rivals)
     fits = first.score >= inquiry.policy.min_score  # A caller that asks for weaker candidates gets no weaker selection.

@@ -33,6 +33,12 @@ def test_a_short_answer_is_read_with_the_request_that_it_completes(shop):
     assert names(shop.reach.dispatch("Lisbon", history=history))[0] == "weather_forecast"
 
 
+def test_a_yes_takes_up_the_assistants_offer_and_otherwise_asks_for_nothing(shop):
+    offer = turn("快递到哪了", "order_track", answer="It is in Leeds. Shall I look up the weather forecast?")
+    assert shop.reach.dispatch("Yes please", history=offer).selected_tool == "weather_forecast"
+    assert shop.reach.dispatch("好的", history=PARCEL).selected_tool is None
+
+
 def test_an_earlier_command_does_not_vouch_for_another_write(shop):
     found = shop.reach.dispatch("那另一个呢", history=turn("帮我取消订单 SO-100", "order_cancel"))
     assert candidate(found, "order_cancel").needs_confirmation and found.selected_tool != "order_cancel"
@@ -53,4 +59,8 @@ def test_the_responses_form_of_history_is_read_too():
         {"type": "function_call_output", "output": "Leeds"},
     ]
     context = read_history(json.dumps(history), "and?")
-    assert (context.subject, context.previous_tool, context.last_result) == ("where is it", "order_track", "Leeds")
+    assert (context.subject("and?"), context.previous_tool, context.last_result) == (
+        "where is it",
+        "order_track",
+        "Leeds",
+    )

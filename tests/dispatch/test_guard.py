@@ -26,7 +26,7 @@ TOOLS = [draft(from_plain(ToolDefinition, tool(name, text, "write"))) for name, 
 def requested(query):
     """With every write on offer, and recall favouring none."""
     candidates = [Candidate(tool, 0.9, "", LAYER_RECALL) for tool in TOOLS]
-    guard(read_intent(query), candidates)
+    guard(lambda: read_intent(query), candidates)
     assert all(candidate.withheld != candidate.requested for candidate in candidates)
     return {candidate.tool.name for candidate in candidates if candidate.requested}
 

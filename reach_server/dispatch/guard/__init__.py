@@ -5,10 +5,11 @@ costs a confirmation and never a wrong write.
 """
 
 import re
+from collections.abc import Callable
 
 from reach_server.dispatch.candidate import Candidate
 from reach_server.dispatch.guard import chinese, english
-from reach_server.dispatch.guard.actions import ACQUIRING, NEAR, SELF_CONTAINED, Intent, Wish, stem, things
+from reach_server.dispatch.guard.actions import ACQUIRING, NEAR, SELF_CONTAINED, Intent, Wish, things
 from reach_server.dispatch.guard.effects import Effects, effects
 from reach_server.dispatch.phrases import HAN, normal
 
@@ -19,7 +20,9 @@ _QUOTED = re.compile(r"\"[^\"]{1,300}\"|“[^“”]{1,300}”|「[^「」]{1,30
 _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}(?![\w-])")
 _GOODS = things("product item")
-_CONSIDERED = 0.2
+_FOUND_FIRST = ACQUIRING | {"play"}
+# As parts of the best candidate's share.
+_CONSIDERED, _NEGLIGIBLE = 0.2, 0.01
 _LONGEST_SENTENCE = 1000
 
 
@@ -36,23 +39,30 @@ def read_intent(query: str) -> Intent:
     return intent
 
 
-def guard(intent: Intent, candidates: list[Candidate]) -> None:
-    """Marks each write, given best first, as requested or withheld."""
-    writes = [candidate for candidate in candidates if candidate.tool.writes]
-    for wish in intent.wishes if writes else ():
+def guard(read: Callable[[], Intent], candidates: list[Candidate]) -> None:
+    """Marks each write, given best first, as requested or withheld. With none, the request is not even read."""
+    writes = [candidate for candidate in candidates if _may_write(candidate, candidates[0])]
+    if not writes:
+        return
+    intent = read()
+    for wish in intent.wishes:
         # "Book a hotel in Rome" has to find one first, if the user also asks or a search fits better than the booking.
-        looking = (
-            wish.unchosen and wish.action in (*ACQUIRING, "play") and (intent.asks or not candidates[0].tool.writes)
-        )
+        looking = wish.unchosen and wish.action in _FOUND_FIRST and (intent.asks or candidates[0] is not writes[0])
         if not (wish.tentative or looking) and (meant := _meant(wish, writes)):
             meant.requested = effects(meant.tool).actions.isdisjoint(intent.refused)
     # An agent stands for many actions, and its own writes pass through the guard again.
-    if intent.wishes and writes and writes[0].tool.is_agent:
+    if intent.wishes and writes[0].tool.is_agent:
         writes[0].requested = True
     for candidate in writes:
-        tool = candidate.tool
-        known = bool(tool.level) or (not tool.is_agent and bool(effects(tool).actions))
-        candidate.withheld = known and not candidate.requested
+        candidate.withheld = not candidate.requested
+
+
+def _may_write(candidate: Candidate, best: Candidate) -> bool:
+    """A tool with no level is confirmed in any case, so a guess at its effect is needed only if it may be selected."""
+    tool = candidate.tool
+    if tool.level:
+        return tool.writes
+    return not tool.is_agent and candidate.share >= _NEGLIGIBLE * best.share and bool(effects(tool).actions)
 
 
 def _meant(wish: Wish, writes: list[Candidate]) -> Candidate | None:
@@ -76,7 +86,7 @@ def _meant(wish: Wish, writes: list[Candidate]) -> Candidate | None:
 
 def _performs(tool: Effects, wish: Wish) -> bool:
     if not wish.action:
-        return any(_says(wish.text, verb) for verb in tool.verbs)
+        return any(wish.text.startswith(verb) if verb[0] == " " else verb in wish.text for verb in tool.verbs)
     return wish.action in tool.actions or not tool.actions.isdisjoint(NEAR.get(wish.action, ()))
 
 
@@ -89,10 +99,3 @@ def _same_object(wish: Wish, tool: Effects) -> bool:
 def _agreement(wish: Wish, write: Candidate, tool: Effects) -> tuple[bool, bool, float]:
     own_verb = not tool.actions.isdisjoint(ACQUIRING if wish.action in ACQUIRING else {wish.action})
     return bool(wish.about & tool.subject), own_verb, write.share * 3 ** len(wish.about & tool.name)
-
-
-def _says(text: str, verb: str) -> bool:
-    if _HAN.match(verb):
-        return verb in text
-    words = verb.split()
-    return list(map(stem, re.findall(r"\w+", text)[: len(words)])) == list(map(stem, words))

@@ -120,14 +120,17 @@ def things(text: str) -> frozenset[str]:
     return frozenset(_FIRST_NAME.get(word, word) for word in stems)
 
 
+def opening_stems(text: str) -> str:
+    """An English text's first words, such that one phrase starts with another if the strings do."""
+    return "".join(f" {stem(word)} " for word in re.findall(r"\w+", text[:60].lower())[:5])
+
+
 @dataclass(frozen=True, slots=True)
 class Wish:
     """One thing that the user tells the agent to do."""
 
     action: str
     """Empty if the verb is not in the table."""
-    text: str
-    """From the verb on."""
     about: frozenset[str]
     """The clause's other words."""
     thing: frozenset[str] = frozenset()
@@ -136,6 +139,8 @@ class Wish:
     """It is for "a hotel", which may still have to be found."""
     tentative: bool = False
     """It may be a question, as "can I move it to Saturday?" is, or it hangs on a condition."""
+    text: str = ""
+    """If there is no `action`: the words from the verb on, English ones as `opening_stems`."""
 
 
 @dataclass(slots=True)
@@ -147,6 +152,10 @@ class Intent:
     """Some part of the request is a question or a lookup."""
     searches: bool = False
     """An earlier clause looks for something, so the user has not yet seen what a later one would act on."""
+
+    @property
+    def only_asks(self) -> bool:
+        return self.asks and all(wish.tentative for wish in self.wishes)
 
     def add(self, wish: Wish) -> None:
         spends = wish.action in ACQUIRING or wish.action == "pay"

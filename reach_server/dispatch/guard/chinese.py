@@ -88,7 +88,7 @@ def _read_clause(clause: str, polite: bool, commanding: bool, intent: Intent) ->
         intent.asks = True
         may = _MAY_I.match(clause)
         if may and not _LOOKUP.search(clause, may.end()) and (verbs := _verbs(clause, may.end())):
-            intent.add(Wish(CHINESE[verbs[0][1]], clause, things(clause), tentative=True))
+            intent.add(Wish(CHINESE[verbs[0][1]], things(clause), tentative=True))
         return False
     topic, command = (clause[: marker.start()], clause[marker.end() :]) if marker else ("", clause)
     while marker and (again := _MARKER.match(command)):
@@ -105,7 +105,7 @@ def _read_clause(clause: str, polite: bool, commanding: bool, intent: Intent) ->
         return "说" not in before
     if not verb:
         if marker and not _ANY_INFORMATION.search(command):
-            intent.add(Wish("", command, things(clause)))
+            intent.add(Wish("", things(clause), text=command))
     elif _used_as_verb(verb) and (marker or (commanding and _commands_unmarked(verb))):
         intent.add(_wish(topic, verb))
         return True
@@ -142,7 +142,7 @@ def _wish(topic: str, verb: re.Match[str]) -> Wish:
     )
     # In 服务器的命令, the thing is 命令.
     thing = things(_NO_OBJECT.sub(" ", after.rpartition("的")[2])) or things(_NO_OBJECT.sub(" ", before))
-    return Wish(CHINESE[verb[1]], command, things(f"{before} {rest}"), thing, bool(_UNCHOSEN.match(rest)))
+    return Wish(CHINESE[verb[1]], things(f"{before} {rest}"), thing, bool(_UNCHOSEN.match(rest)))
 
 
 def _main_verb(command: str, verbs: list[re.Match[str]], marked: bool) -> re.Match[str] | None:

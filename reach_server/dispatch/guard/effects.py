@@ -3,14 +3,22 @@
 import functools
 import itertools
 import re
-from dataclasses import dataclass
 
 from reach_server.catalog.tool import Tool
-from reach_server.dispatch.guard.actions import CHINESE, CHINESE_VERB, NOUNS, SELF_CONTAINED, VERBS, stem, things
+from reach_server.dispatch.guard.actions import (
+    CHINESE,
+    CHINESE_VERB,
+    NOUNS,
+    SELF_CONTAINED,
+    VERBS,
+    opening_stems,
+    stem,
+    things,
+)
 from reach_server.dispatch.phrases import HAN, normal
 
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_FIRST_SENTENCE = re.compile(r"[^.。;\n,]*")
+_SENTENCE_END = re.compile(r"[.。;\n,]")
 _HAN = re.compile(f"[{HAN}]")
 _READ_WORDS = (
     "get query list search find fetch lookup look retrieve read show view check track status describe count detail "
@@ -33,43 +41,57 @@ _OFTEN_NOUNS = frozenset(
 _SLIGHT = ("create", "start")
 
 
-@dataclass(frozen=True, slots=True)
 class Effects:
-    actions: frozenset[str]
-    """Empty for a tool that seems only to read, if its level is not declared."""
-    verbs: tuple[str, ...]
-    """Its own words for an action that the table lacks."""
-    name: frozenset[str]
-    subject: frozenset[str]
-    """What it acts on, by its name and the start of its description."""
-    mentions: frozenset[str]
-    chinese: bool
+    """Most candidates are ruled out by their actions, so the rest is worked out only when it is needed."""
+
+    def __init__(self, tool: Tool) -> None:
+        self._tool = tool
+        self._description = normal(tool.definition.description[:400]).lower().strip()
+        self._aliases = [normal(alias).lower() for alias in tool.definition.aliases[:30]]
+        self._name = [word.lower() for word in _NAME_WORD.findall(tool.name)]
+        self._opening = _SENTENCE_END.split(self._description, maxsplit=1)[0]
+        self.actions = self._actions()
+        """Empty for a tool that seems only to read, if its level is not declared."""
+
+    def _actions(self) -> frozenset[str]:
+        name = list(map(stem, self._name))
+        # refund_policy does not refund, and "Returns the ..." is how a read is described.
+        if not self._tool.level and (not _READS.isdisjoint(name) or _opens_with_read(self._opening)):
+            return frozenset()
+        actions = frozenset(_name_actions(name).union(*map(_leading_actions, [self._opening, *self._aliases])))
+        # refund_submit refunds. It does not submit whatever else the user may want submitted.
+        return actions - {"create"} if actions & SELF_CONTAINED else actions
+
+    @functools.cached_property
+    def verbs(self) -> list[str]:
+        """Its own words for an action that the table lacks, in the form of `Wish.text`."""
+        opening, own = self._opening, list(self._aliases)
+        if not _leading_actions(opening):
+            own.append(opening[:2] if _HAN.match(opening) else _PREAMBLE.sub("", opening, count=1).partition(" ")[0])
+        if not _name_actions(list(map(stem, self._name))):
+            own += self._name[:1] + self._name[-1:]
+        telling = [verb for verb in own if len(verb) > 1 and stem(verb) not in _READS]
+        return [form for verb in telling if (form := verb if _HAN.match(verb) else opening_stems(verb))]
+
+    @functools.cached_property
+    def name(self) -> frozenset[str]:
+        return things(" ".join(self._name))
+
+    @functools.cached_property
+    def subject(self) -> frozenset[str]:
+        """What it acts on, by its name and the start of its description."""
+        return self.name | things(self._opening[:80])
+
+    @functools.cached_property
+    def mentions(self) -> frozenset[str]:
+        return self.name | things(" ".join([self._description, *self._aliases, *self._tool.definition.examples[:10]]))
+
+    @functools.cached_property
+    def chinese(self) -> bool:
+        return any(map(_HAN.search, [self._description, *self._aliases]))
 
 
-@functools.lru_cache(maxsize=4096)
-def effects(tool: Tool) -> Effects:
-    description = normal(tool.definition.description[:400]).lower().strip()
-    aliases = [normal(alias).lower() for alias in tool.definition.aliases[:30]]
-    name = [word.lower() for word in _NAME_WORD.findall(tool.name)]
-    opening = _FIRST_SENTENCE.findall(description)[0]
-    named, described = _name_actions([stem(word) for word in name]), _leading_actions(opening)
-    actions = named | described | {action for alias in aliases for action in _leading_actions(alias)}
-    # refund_submit refunds. It does not submit whatever else the user may want submitted.
-    if actions & SELF_CONTAINED:
-        actions -= {"create"}
-    # refund_policy does not refund, and "Returns the ..." is how a read is described.
-    if not tool.level and (_opens_with_read(opening) or not _READS.isdisjoint(map(stem, name))):
-        actions = set()
-    own = [opening[:2] if _HAN.match(opening) else _PREAMBLE.sub("", opening, count=1).partition(" ")[0]]
-    own = own * (not described) + (name[:1] + name[-1:]) * (not named)
-    return Effects(
-        actions=frozenset(actions),
-        verbs=tuple(verb for verb in [*own, *aliases] if len(verb) > 1 and stem(verb) not in _READS),
-        name=things(" ".join(name)),
-        subject=things(" ".join([*name, opening[:80]])),
-        mentions=things(" ".join([*name, description, *aliases, *tool.definition.examples[:10]])),
-        chinese=any(map(_HAN.search, [description, *aliases])),
-    )
+effects = functools.lru_cache(maxsize=4096)(Effects)
 
 
 def _opens_with_read(opening: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from reach_server.dispatch.guard.actions import NOUNS, SELF_CONTAINED, VERBS, Wish, any_of, things
+from reach_server.dispatch.guard.actions import NOUNS, SELF_CONTAINED, VERBS, Wish, any_of, opening_stems, things
 
 
 def pattern(source: str) -> re.Pattern[str]:
@@ -66,13 +66,15 @@ def wish_in(clause: str, explicit: bool, questioned: bool) -> Wish | None:
     # The action of "make a payment" and "get me a refund" is in the noun.
     slight = action in ("create", "start", "book")
     if (slight or verb in ("get", "give", "do", "send")) and (named := _named_action(rest, definite_too=slight)):
-        return Wish(named, clause.lower(), things(clause), unchosen=unchosen)
+        return Wish(named, things(clause), unchosen=unchosen)
     if verb == "get" and unchosen:
         action = "buy"
+    if not action:
+        return Wish("", things(rest), text=opening_stems(f"{verb}{rest}"))
     about = things(clause if verb in ("email", "mail", "message") else rest)
     # "Can you cancel an order?" asks what is possible.
     in_general = questioned and action in ("cancel", "delete", "refund", "return", "change") and _ANY_ONE.match(rest)
-    return Wish(action, f"{verb}{rest}".lower(), about, _thing(rest), unchosen, bool(in_general and verb != "set"))
+    return Wish(action, about, _thing(rest), unchosen, bool(in_general and verb != "set"))
 
 
 def _thing(rest: str) -> frozenset[str]:
@@ -82,9 +84,9 @@ def _thing(rest: str) -> frozenset[str]:
 def _wanted(rest: str) -> Wish | None:
     """What follows "I want": "a refund", or "my order cancelled"."""
     if action := _named_action(rest, definite_too=False):
-        return Wish(action, rest.lower(), things(rest), unchosen=True)
+        return Wish(action, things(rest), unchosen=True)
     if (done := _DONE.match(rest)) and (actions := first_action(done[1])):
-        return Wish(actions[0], rest.lower(), things(rest[: done.start(1)]), _thing(rest[: done.start(1)]))
+        return Wish(actions[0], things(rest[: done.start(1)]), _thing(rest[: done.start(1)]))
     return None
 
 
