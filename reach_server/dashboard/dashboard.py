@@ -122,7 +122,8 @@ class Dashboard:
         frame = {
             "visit": visit,
             "path": path,
-            "sections": open_to(visit),
+            "sections": (sections := open_to(visit)),
+            "home": next(iter(sections.values()), "/"),
             "section": PAGES[path].section if path else "",
             "csrf": form_token(browser.cookie(request, "session")),
             "notice": browser.cookie(request, "notice"),

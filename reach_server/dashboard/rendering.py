@@ -50,6 +50,7 @@ def _templates() -> jinja2.Environment:
         asset=lambda name: link(f"/static/{name}", v=zlib.crc32(_file(name))),
         charts=charts,
         choices=wording.choices,
+        home="/",
         visit=None,
         error=None,
     )

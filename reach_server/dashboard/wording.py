@@ -9,26 +9,33 @@ from typing import Any
 import msgspec
 from google.protobuf import descriptor_pool
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from agent_reach.plain import to_plain
+from agent_reach.plain import enum_name, to_plain
 from agent_reach.v1.finding_pb2 import Finding
 
 _INVISIBLE = re.compile(r"[\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
-_LABELS = {"ok": "OK", "readonly": "Read-only", "llm_free_choice": "Model's free choice", "top_k": "top_k"}
+_LABELS = {
+    "ok": "OK",
+    "readonly": "Read-only",
+    "llm_free_choice": "Model's free choice",
+    "top_k": "top_k",
+    "min_score": "min_score",
+    "p95": "p95",
+}
 
 
 def enum(message: Message, field: str) -> str:
     """The plain name of an enum field's value, or empty if it is unspecified."""
-    kind = message.DESCRIPTOR.fields_by_name[field].enum_type
-    return ["", *choices(kind.name)][getattr(message, field)] if kind else ""
+    kind: Any = message.DESCRIPTOR.fields_by_name[field].enum_type
+    return enum_name(EnumTypeWrapper(kind), getattr(message, field)) or ""
 
 
-def choices(kind: str) -> list[str]:
-    values = descriptor_pool.Default().FindEnumTypeByName(f"agent_reach.v1.{kind}").values  # type: ignore[no-untyped-call]
-    prefix = values[0].name.removesuffix("UNSPECIFIED")
-    return [value.name.removeprefix(prefix).lower() for value in values[1:]]
+def choices(name: str) -> list[str]:
+    kind = EnumTypeWrapper(descriptor_pool.Default().FindEnumTypeByName(f"agent_reach.v1.{name}"))
+    return [plain for number in kind.values() if (plain := enum_name(kind, number))]
 
 
 def label(name: str) -> str:
