@@ -47,5 +47,6 @@ def fit_odds(requests: Sequence[tuple[list[float], bool, float]]) -> tuple[float
     for _ in range(_ROUNDS):
         chance = 1 / (1 + np.exp(-signals @ weights))
         curve = (signals.T * (counts * chance * (1 - chance))) @ signals
-        weights += np.linalg.solve(curve, signals.T @ (counts * (outcomes - chance)))
+        # With a suite left out, a signal may never vary.
+        weights += np.linalg.lstsq(curve, signals.T @ (counts * (outcomes - chance)))[0]
     return tuple(weights.round(2).tolist())

@@ -145,3 +145,9 @@ nothing:
   - I feel a bit bored today | 今天有点无聊
   - Which is bigger, Mars or Venus? | 火星和金星哪个大
   - good night | 晚安
+  - Please write me a wedding toast | 请帮我写一段婚礼致辞
+  - Can you help me name my puppy? | 帮我给小狗起个名字
+  - I want to learn to swim | 我想学游泳
+  - Tell me a bedtime story | 给我讲个睡前故事
+  - I need a recipe for pancakes | 我要一份煎饼的做法
+  - Could you sing me a song? | 请给我唱首歌

@@ -30,7 +30,7 @@ LANGUAGES = [("en", "en"), ("zh", "zh"), ("en", "zh"), ("zh", "en"), ("mixed", "
 UNTAUGHT_WEIGHT = 2
 # By kind of set: what it counts for, and what its requests that nothing fits count for beside those that a tool does.
 # The small sets share their texts. In a sampled one, a tool that was kept often does fit a request for one that went.
-FIT_WEIGHTS = {"toole-nofit": (4, 0.3), "small": (0.5, 0.5), "8 tools": (0.5, 0.2)}
+FIT_WEIGHTS = {"toole-nofit": (4, 0.3), "small": (0.5, 0.8), "8 tools": (0.5, 0.2)}
 
 
 def cases(encoders: Sequence[Encoder], suites: Sequence[Suite], taught: Mapping[str, Taught]) -> Cases:

@@ -40,7 +40,8 @@ def displaced(new: Lesson, of_tool: Collection[Lesson], of_user: Collection[Less
     out = {min(group, key=lambda old: (old.strong, old.time)) for group in full}
     if not new.strong and any(old.strong or new.time - old.time < _WEAK_STAYS for old in out):
         return None
-    return out
+    # Feedback overrules what a read taught about the same request, whichever tool that was.
+    return out | {old for old in of_user if new.strong and not old.strong and old.request == new.request}
 
 
 def weights(lessons: Sequence[Lesson]) -> dict[str, float]:

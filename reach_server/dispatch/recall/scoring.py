@@ -16,7 +16,7 @@ class Weights:
 
     defined: tuple[float, ...] = (14.5, 3.6, 0.8, 0.9, 9.7)
     taught: tuple[float, ...] = (17.6, 1.1, -2.6, -4.4)
-    fit: tuple[float, ...] = (11.63, -0.76, -0.42, -0.58, 0.44, 0.41, 0.37, -0.49)
+    fit: tuple[float, ...] = (12.2, -0.62, -0.43, -0.46, 0.24, 0.38, 0.48, -1.32)
 
 
 FITTED = Weights()

@@ -36,7 +36,8 @@ def taught(evidence: Evidence, defined: Scores) -> Scores:
     trust = evidence.trust / (evidence.trust + 1)
     # The more lessons, the nearer their centre lies to every request: the last signal lets the fit charge for that.
     signals = np.stack([gained, evidence.taught_words, defined[1], np.broadcast_to(trust**4, gained.shape)])
-    return (signals * trust).astype(np.float32)
+    trusted: Scores = signals * trust
+    return trusted
 
 
 def fit(evidence: Evidence, defined: Scores, taught: Scores | None) -> list[float]:

@@ -31,10 +31,16 @@ async def test_a_user_at_their_bound_loses_their_weakest_lesson_to_new_feedback(
     monkeypatch.setattr(lessons, "MOST_PER_USER", 3)
     learning = pair[0]
     for name, strong in (("a", True), ("b", False), ("c", True), ("d", False)):
-        await learning.teach("request", name, "", strong)
+        await learning.teach(f"request {name}", name, "", strong)
     assert learning.tools() == ["a", "b", "c"]
     await learning.teach("request", "e", "", strong=True)
     assert learning.tools() == ["a", "c", "e"]
+
+
+async def test_feedback_overrules_a_read_of_the_wrong_tool(pair):
+    await pair[0].teach("where is it", "query", "ann", strong=False)
+    await pair[0].teach("where is it", "track", "ann", strong=True)
+    assert pair[0].tools() == ["track"]
 
 
 async def test_one_user_or_one_tool_can_be_forgotten(pair):
