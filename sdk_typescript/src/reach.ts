@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { create, type DescMessage, type DescMethodUnary, type MessageShape } from "@bufbuild/protobuf";
 import { Backoff } from "./backoff.js";
 import { type Config, configure, type ReachOptions, TIMEOUT_MS } from "./config.js";
@@ -158,5 +158,6 @@ export class Reach {
 /** Parts the options of the RPC itself from the fields of its request. */
 function split<Options extends types.RpcOptions>(options: Options, defaultTimeoutMs: number) {
   const { signal, traceparent, timeoutMs = defaultTimeoutMs, ...fields } = options;
+  if (signal) setMaxListeners(0, signal); // One signal may cover any number of calls, each of which listens to it.
   return [{ signal, traceparent, deadline: Date.now() + timeoutMs } satisfies Limits, fields] as const;
 }

@@ -1,27 +1,34 @@
 import contextlib
+import functools
 
 import pytest
 
-from tests.conformance.languages import BUILDERS, PROGRAMS
+from tests.conformance.languages import BUILDERS, PROGRAMS, as_parameter
 from tests.conformance.program import Program
 from tests.conformance.scripted import ScriptedServer
 from tests.conformance.server import RealServer
 
 
-@pytest.fixture(scope="session", params=BUILDERS)
+@pytest.fixture(scope="session", params=[as_parameter(language) for language in BUILDERS])
 def language(request):
     return request.param
 
 
 @pytest.fixture(scope="session")
-def folder(language, tmp_path_factory):
-    """Where the language's program is built, and its SDK installed."""
-    return tmp_path_factory.mktemp(language)
+def build(tmp_path_factory):
+    """Builds a language's program, once. Returns the folder, in which its SDK is installed, and the command."""
+
+    @functools.cache
+    def build(language):
+        folder = tmp_path_factory.mktemp(language)
+        return folder, BUILDERS[language](PROGRAMS / language, folder)
+
+    return build
 
 
 @pytest.fixture(scope="session")
-def command(language, folder):
-    return BUILDERS[language](PROGRAMS / language, folder)
+def command(language, build):
+    return build(language)[1]
 
 
 @pytest.fixture

@@ -25,6 +25,11 @@ def require(program):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
 
 
+def as_parameter(language):
+    """With `--dist loadgroup`, one worker takes all of a language's tests, and so builds its program once."""
+    return pytest.param(language, marks=pytest.mark.xdist_group(language))
+
+
 def build_python(source, _folder):
     return [sys.executable, source / "program.py"]
 

@@ -6,13 +6,14 @@ import sys
 
 import pytest
 
-from tests.conformance.languages import ROOT, build_go, build_typescript, run
+from tests.conformance.languages import ROOT, as_parameter, build_go, build_typescript, run
 from tests.conformance.program import BIG, PATIENCE, Program, environment
 from tests.support import wait_until
 
 EXAMPLE = ROOT / "examples" / "polyglot"
 
 
+@pytest.mark.xdist_group("python")
 def test_a_python_agent_uses_a_go_tool_and_a_typescript_tool(server, reach, tmp_path):
     shipping = build_go(EXAMPLE / "shipping", tmp_path / "shipping")
     refunds = build_typescript(EXAMPLE / "refunds", tmp_path / "refunds")
@@ -36,8 +37,9 @@ def test_a_python_agent_uses_a_go_tool_and_a_typescript_tool(server, reach, tmp_
     assert f"ok: {{'order_id': {BIG}, 'refunded_cents': 12900, 'to': 'alice', 'reason': 'unwanted'}}" in said
 
 
-@pytest.mark.parametrize("language", ["go", "typescript"], indirect=True)
-def test_the_manuals_program_runs(language, command, folder, server):
+@pytest.mark.parametrize("language", [as_parameter("go"), as_parameter("typescript")])
+def test_the_manuals_program_runs(language, build, server):
+    folder, _ = build(language)
     source = re.search(r"```(?:go|ts)\n(.*?)```", (ROOT / "docs" / f"{language}-sdk.md").read_text(), re.DOTALL)[1]
     if language == "go":
         (folder / "manual").mkdir()
