@@ -17,6 +17,7 @@ from agent_reach.plain import enum_name, to_plain
 from agent_reach.v1.finding_pb2 import Finding
 
 _INVISIBLE = re.compile(r"[\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_MOST_INDENTING = 10_000_000
 _LABELS = {
     "ok": "OK",
     "readonly": "Read-only",
@@ -77,8 +78,11 @@ def relative(moment: Timestamp) -> str:
 
 def indented(text: str) -> str:
     """JSON with its numbers as they were sent. Whoever approves it must see the marks that hide or reorder text."""
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A call's summary may be a plain message.
-        text = msgspec.json.format(text)
+    # Indenting costs length times depth, and a caller chooses both.
+    if len(text) * (text.count("[") + text.count("{")) <= _MOST_INDENTING:
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):  # A call's summary may be a plain message.
+            laid_out = msgspec.json.format(text)
+            text = laid_out if len(laid_out) <= 10 * len(text) else text
     return _INVISIBLE.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text)
 
 

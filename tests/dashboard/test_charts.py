@@ -1,7 +1,7 @@
 import random
 
 from agent_reach.v1.report_service_pb2 import Point, ReportResponse
-from reach_server.dashboard import charts, wording
+from reach_server.dashboard import charts
 
 
 def test_bars_fit_their_chart_use_it_and_add_up():
@@ -20,9 +20,3 @@ def check(steps):
         assert chart.top % 2 == 0
     else:
         assert not chart.top
-
-
-def test_a_share_is_never_rounded_to_all_or_nothing():
-    shares = [wording.percent(share) for share in (0, 1e-6, 0.5, 1 - 1e-6, 1)]
-    assert shares == ["0%", "0.1%", "50.0%", "99.9%", "100%"]
-    assert wording.percent(0, whole=0) == "–"

@@ -125,15 +125,15 @@ def test_an_admin_takes_a_tool_through_its_whole_life(site, admin):
 def test_a_trace_joins_a_request_with_its_own_calls_in_order(site, admin):
     found = site.reach.dispatch("包裹到哪了", user="lin")
     first = site.reach.execute("order_track", {}, user="lin", dispatch_id=found.dispatch_id)
-    site.reach.execute("order_track", {"order_id": 9007199254740993}, user="lin", dispatch_id=found.dispatch_id)
+    site.reach.execute("order_track", {"order_id": 9007199254740995}, user="lin", dispatch_id=found.dispatch_id)
     other = site.reach.execute("order_track", {"order_id": 4242}, user="sam", dispatch_id=found.dispatch_id)
     for record in (first.call_id, found.dispatch_id):
         trace = admin.read("/trace", id=record)
-        assert re.search("包裹到哪了.*Invalid arguments.*OK.*9007199254740993.*杭州", trace)
+        assert re.search("包裹到哪了.*Invalid arguments.*OK.*9007199254740995.*杭州", trace)
         assert '"order_id": 4242' not in trace
     assert "包裹到哪了" not in admin.read("/trace", id=other.call_id)
     assert "No call followed" in admin.read("/trace", id=site.reach.dispatch("invoices").dispatch_id)
-    assert admin.read("/calls", search="9007199254740993").count("order_track") == 1
+    assert admin.read("/calls", search="9007199254740995").count("order_track") == 1
 
 
 @pytest.mark.parametrize(("answer", "status", "effects"), [("approve", "ok", 1), ("decline", "denied", 0)])
