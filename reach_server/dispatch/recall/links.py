@@ -18,9 +18,9 @@ _GIVEN = re.compile(r"(?i)[a-z][-_#]?\d|\d[a-z]{3}|\d{5}|#\d|(?<![a-z])ids?(?![a
 
 @dataclass(frozen=True, slots=True)
 class Links:
-    needs: frozenset[str]
+    needs: tuple[str, ...]
     """Things, such as "movie", whose id it must be given."""
-    yields: frozenset[str]
+    yields: tuple[str, ...]
     """Things whose id it may return without being given one."""
     searches: bool
 
@@ -33,7 +33,7 @@ def links(name: str, description: str, parameters: dict[str, Any], results: list
     searches = bool(own & _FINDS or _QUERY.intersection(parameters.get("required", ())))
     returned = [key[-2] for key in map(words, results) if len(key) > 1 and key[-1] in _ID]
     yields = frozenset([*own, *returned, *(words(description)[:30] if searches else ())])
-    return Links(needs, frozenset() if needs or writes else yields, searches)
+    return Links(tuple(needs), () if needs or writes else tuple(yields), searches)
 
 
 def gives_id(request: str) -> bool:

@@ -99,7 +99,7 @@ def _lent(evidence: Evidence, share: Scores, odds: Scores) -> Scores:
         return lent
     links = [entry.links for entry in evidence.entries]
     for leader in np.argsort(-share, kind="stable")[:_LEADERS].tolist():
-        needs = links[leader].needs
+        needs = set(links[leader].needs)
         if needs and (finders := [at for at, link in enumerate(links) if not needs.isdisjoint(link.yields)]):
             merit = 0.5 * odds[:, finders].max(axis=0) + [_SEARCHES * links[at].searches for at in finders]
             lent[finders] += _LINKED * share[leader] * _pooled(merit[None])

@@ -2,6 +2,7 @@
 
 import hnswlib
 import numpy as np
+from numpy.typing import NDArray
 
 from reach_server.dispatch.recall.slots import Mask, Scores, Slots, best, with_room
 from reach_server.encoding.encoder import Vectors
@@ -9,14 +10,14 @@ from reach_server.encoding.encoder import Vectors
 EXACT_UP_TO = 8000
 """Rows. Below this a scan is as quick as the graph, and a restart has no graph to build."""
 
-_BREADTH = 128
+_BREADTH = 160
 _WIDEST_SEARCH = 2048
 
 
 class VectorIndex:
     def __init__(self, exact_up_to: int = EXACT_UP_TO) -> None:
         self._exact_up_to = exact_up_to
-        self._matrix: Vectors = np.zeros((0, 0), np.float32)
+        self._matrix: NDArray[np.floating] = np.zeros((0, 0), np.float32)
         self._owners: Slots = np.zeros(0, np.intp)
         self._rows: dict[int, list[int]] = {}
         self._free: list[int] = []
@@ -30,7 +31,7 @@ class VectorIndex:
     def put(self, slot: int, vectors: list[Vectors]) -> None:
         """Replace the slot's vectors. Those that stay the same cost nothing."""
         old = {self._matrix[row].tobytes(): row for row in self._rows.get(slot, ())}
-        kept = [old.pop(vector.tobytes(), None) for vector in vectors]
+        kept = [old.pop(vector.astype(self._matrix.dtype).tobytes(), None) for vector in vectors]
         for row in set(self._rows.pop(slot, ())).difference(kept):
             self._owners[row] = 0
             self._free.append(row)
@@ -41,7 +42,9 @@ class VectorIndex:
     def first(self, slots: list[int]) -> Vectors:
         """Each slot's first vector, or zeros."""
         rows = np.array([self._rows[slot][0] if slot in self._rows else -1 for slot in slots], np.intp)
-        vectors = self._matrix[rows] if self._size else np.zeros((len(slots), 0), np.float32)
+        vectors = (
+            self._matrix[rows].astype(np.float32, copy=False) if self._size else np.zeros((len(slots), 0), np.float32)
+        )
         vectors[rows < 0] = 0
         return vectors
 
@@ -87,6 +90,9 @@ class VectorIndex:
         rows = [row] if row < self._linked else list(range(self._linked, min(self._linked + 4, self._size)))
         self._graph.add_items(self._matrix[rows], rows, num_threads=1)
         self._linked = max(self._linked, rows[-1] + 1)
+        if self._linked == self._size and self._matrix.dtype != np.float16:
+            # From here on few rows are read at a time, and the graph has a copy of its own: memory matters more.
+            self._matrix = with_room(self._matrix[: self._size].astype(np.float16), self._size)
 
     def _walk(
         self, graph: hnswlib.Index, queries: Vectors, allowed: Mask, share: float, count: int
@@ -123,7 +129,7 @@ class VectorIndex:
         return found
 
 
-def _cosines(matrix: Vectors, queries: Vectors) -> Scores:
+def _cosines(matrix: NDArray[np.floating], queries: Vectors) -> Scores:
     """Row by row: for a matrix product BLAS starts threads, which spin on the cores that other requests need."""
-    products: Scores = np.vecdot(matrix[:, None], queries).T
+    products: Scores = np.vecdot(matrix.astype(np.float32, copy=False)[:, None], queries).T
     return products

@@ -20,8 +20,8 @@ _COUNT, _NAME, _PAIR = range(_SIGNALS)
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.4
 _PARAMETER_WEIGHT, _CHARACTER_WEIGHT = 0.75, 0.6
 _MOST_WORDS = 400
-# Candidates come from a request's rarest words. Common ones add little, and their lists grow with the catalogue.
-MOST_POSTINGS = 20_000
+# Past this, a request's commonest words fetch no candidates: they add little, and their lists grow with the catalogue.
+MOST_POSTINGS = 400_000
 # Rarity is judged as if this many unrelated tools were there too, so that a word means the same among 3 as among 3,000.
 _UNSEEN_TOOLS = 30
 
@@ -67,7 +67,7 @@ def taught_bag(requests: Mapping[str, float]) -> Bag:
 
 
 def _packed(rows: Mapping[str, list[float]]) -> Bag:
-    values = np.array(list(rows.values()), np.float16).reshape(-1, _SIGNALS)
+    values = np.array(list(rows.values()) or np.zeros((0, _SIGNALS)), np.float16)
     return Bag(np.array([_key(word) for word in rows], np.uint32), values)
 
 
@@ -135,9 +135,16 @@ class WordIndex:
         lists = [self._postings[key] for key in asked.keys[order].tolist()]
         slots = np.frombuffer(b"".join([slots for slots, _ in lists]), np.int32).astype(np.intp)
         counts = np.frombuffer(b"".join([counts for _, counts in lists]), np.float32)
-        scores = self._saturated(counts, slots) * allowed[slots]
-        weights = asked.weights[:, order].repeat(asked.tools[order], axis=1)
-        return [best(np.bincount(slots, view).astype(np.float32), count) for view in weights * scores]
+        scores = self._saturated(counts, slots)
+        bounds = list(itertools.pairwise([0, *np.cumsum(asked.tools[order]).tolist()]))
+        found = []
+        for view in asked.weights[:, order].tolist():
+            totals = np.zeros(len(allowed), np.float32)
+            for weight, (start, end) in zip(view, bounds, strict=True):
+                if weight:
+                    np.add.at(totals, slots[start:end], weight * scores[start:end])
+            found.append(best(totals * allowed, count))
+        return found
 
     def match(self, asked: Asked, slots: list[int]) -> Scores:
         """By signal (BM25, part of the name, a pair), request word and slot."""
@@ -158,9 +165,10 @@ class WordIndex:
         return table
 
     def _saturated(self, counts: Scores, slots: Slots) -> Scores:
-        relative = self._lengths[slots] * (len(self._bags) / max(self._total_length, 1))
-        norm = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * relative)
-        return (counts * (_SATURATION + 1) / (counts + norm)).astype(np.float32)
+        per_word = _SATURATION * _LENGTH_EFFECT * len(self._bags) / max(self._total_length, 1)
+        norm = self._lengths[slots] * per_word + _SATURATION * (1 - _LENGTH_EFFECT)
+        saturated: Scores = counts * (_SATURATION + 1) / (counts + norm)
+        return saturated
 
 
 def _key(word: str) -> int:

@@ -68,7 +68,7 @@ def test_the_index_equals_a_fresh_build_after_any_changes(changes, already, exac
         put(fresh, name, *definition)
     for old, new in zip(followed, subsets(), strict=True):
         for request in REQUESTS:
-            assert search(changed, old, request) == pytest.approx(search(fresh, new, request), abs=1e-4)
+            assert search(changed, old, request) == pytest.approx(search(fresh, new, request), abs=5e-3)
         assert (old.size, old.not_english) == (new.size, new.not_english)
 
 
