@@ -11,7 +11,7 @@ from typing import Any, TypeVar, overload
 
 from google.protobuf.message import Message
 
-from agent_reach._context import UserLike, user_message
+from agent_reach._context import Id, UserLike, id_text, user_message
 from agent_reach._endpoints import Endpoints, FilePath
 from agent_reach._errors import InvalidRequest, ReachError, Unavailable
 from agent_reach._execute import execute
@@ -71,6 +71,11 @@ class Client:
         self._transport = self._transport_kind(endpoints)
         self._hosting = Hosting(endpoints, max_concurrency, max_queued, drain_timeout)
         self._timeout = timeout
+
+    @property
+    def address(self) -> str:
+        """`host:port` of the server that the next call goes to."""
+        return self._transport.line().address
 
     @overload
     def tool(self, function: F, /, **fields: Any) -> F: ...
@@ -141,7 +146,7 @@ class AsyncReach(Client):
         self,
         query: str,
         *,
-        session_id: str | None = None,
+        session_id: Id = None,
         history: Iterable[Any] | None = None,
         user: UserLike = None,
         top_k: int | None = None,
@@ -162,7 +167,7 @@ class AsyncReach(Client):
         request = build_fast(
             dispatches.DispatchRequest,
             query=query,
-            session_id=session_id,
+            session_id=id_text(session_id),
             history_json=recent_history(history) if history else None,
             user=user_message(user),
             top_k=top_k,
@@ -186,9 +191,9 @@ class AsyncReach(Client):
         arguments: Any = None,
         *,
         user: UserLike = None,
-        session_id: str | None = None,
+        session_id: Id = None,
         dispatch_id: str | None = None,
-        idempotency_key: str | None = None,
+        idempotency_key: Id = None,
         confirmation_id: str | None = None,
         made_by_model: bool = False,
         max_result_bytes: int | None = None,
@@ -201,13 +206,13 @@ class AsyncReach(Client):
         A refusal, a failure or a lost server is a `status`, not an exception. The request is repeated under one key
         after a lost connection; if it may have arrived and no answer can be had, the status is `outcome_unknown`.
         """
-        key = idempotency_key or os.urandom(16).hex()
+        key = id_text(idempotency_key) or os.urandom(16).hex()
         request = build_fast(
             gateway.ExecuteRequest,
             tool=name,
             arguments_json=arguments if isinstance(arguments, str | None) else json_text("arguments", arguments),
             user=user_message(user),
-            session_id=session_id,
+            session_id=id_text(session_id),
             dispatch_id=dispatch_id,
             idempotency_key=key,
             confirmation_id=confirmation_id,
@@ -273,6 +278,8 @@ class AsyncReach(Client):
         unless they name a `page_size`.
         """
         if window is not None:
+            if not isinstance(window, timedelta):
+                raise InvalidRequest(f"window must be a timedelta, such as timedelta(days=7), not {window!r:.80}")
             filters["window_ms"] = window.total_seconds() * 1000
         request = build(ReportRequest, **{"page_size": 1000, **filters})
         report = record(await self._ask(request))

@@ -22,7 +22,8 @@ class User:
     locale: str = ""
 
 
-UserLike = str | int | uuid.UUID | Mapping[str, Any] | User | None
+Id = str | int | uuid.UUID | None
+UserLike = Id | Mapping[str, Any] | User
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Context:
 running_call: ContextVar[Context | None] = ContextVar("running_call", default=None)
 
 
+def id_text(value: Any) -> Any:
+    """Applications number their users, sessions and jobs, or give them UUIDs. Anything else is left as it is."""
+    return str(value) if type(value) is int or isinstance(value, uuid.UUID) else value
+
+
 def user_message(user: UserLike) -> user_pb2.User | None:
     if user is None:
         return None
@@ -60,9 +66,7 @@ def user_message(user: UserLike) -> user_pb2.User | None:
         user = {**vars(user), "attributes": dict(user.attributes) or None}
     if not isinstance(user, Mapping):
         user = {"id": user}
-    if type(user.get("id")) in (int, uuid.UUID):
-        user = {**user, "id": str(user["id"])}
     try:
-        return from_plain(user_pb2.User, user)
+        return from_plain(user_pb2.User, {**user, "id": id_text(user.get("id"))})
     except PlainError as error:
         raise InvalidRequest(f"user: {error}") from None

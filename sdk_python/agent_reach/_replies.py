@@ -219,9 +219,9 @@ class Execution:
             return self.raw.result_json or "null"
         told = {"status": self.status.value, "message": self.message, "tell_user": self.user_message}
         told = {key: value for key, value in told.items() if value}
-        if self.result is not None:
-            told["result"] = self.result
-        return json.dumps(told, ensure_ascii=False)
+        text = json.dumps(told, ensure_ascii=False)
+        # The result goes in as it came, since reading it would round a long decimal.
+        return text if self.raw.result_json in ("", "null") else f'{text[:-1]}, "result": {self.raw.result_json}}}'
 
     def __repr__(self) -> str:
         return f"Execution(status={self.status!r}, result={self.result!r}, message={self.message!r})"

@@ -11,13 +11,11 @@ import contextvars
 import random
 import time
 from collections.abc import Coroutine, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
-from google.rpc import error_details_pb2, status_pb2
 
 from agent_reach._context import running_call
 from agent_reach._endpoints import MESSAGE_BYTES, Endpoint, Endpoints
@@ -165,6 +163,8 @@ class BlockingTransport(Transport):
     async def gather(self, work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
         if len(work) < 2:
             return [await item for item in work]
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(min(len(work), 16)) as threads:
             running = [threads.submit(contextvars.copy_context().run, finish, item) for item in work]
         return [item.result() for item in running]
@@ -202,6 +202,8 @@ def _method(kind: type[Message]) -> tuple[str, type[Message]]:
 
 
 def _reason(failure: Any) -> str:
+    from google.rpc import error_details_pb2, status_pb2
+
     for key, value in failure.trailing_metadata() or ():
         if key == "grpc-status-details-bin":
             for detail in status_pb2.Status.FromString(value).details:

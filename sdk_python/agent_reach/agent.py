@@ -11,8 +11,8 @@ from typing import Any
 
 from agent_reach._blocking import Reach, blocking
 from agent_reach._client import AsyncReach
-from agent_reach._context import UserLike
-from agent_reach._errors import Conflict, InvalidRequest, ReachError
+from agent_reach._context import Id, UserLike
+from agent_reach._errors import Conflict, InvalidRequest, NotFound, ReachError, Unavailable
 from agent_reach._replies import Dispatch, Execution, Record
 
 __all__ = ["Agent", "Answer", "AsyncAgent", "ToolCall"]
@@ -120,7 +120,7 @@ class _Loop:
         self._model_options = {"model": model, **(model_options or {})}
 
     async def _run(
-        self, text: str, *, user: UserLike = None, history: list[Any] | None = None, session_id: str | None = None
+        self, text: str, *, user: UserLike = None, history: list[Any] | None = None, session_id: Id = None
     ) -> Answer:
         """Answer one thing that the user said.
 
@@ -164,23 +164,26 @@ class _Loop:
             "content": f"{self._instructions}\n\n{_NO_TOOLS}" if cut_off else self._instructions,
         }
         completion = await _settled(self._client.chat.completions.create(messages=[system, *history], **options))
-        if not completion.choices:
-            raise ReachError("the model's reply has no choices", "DEPENDENCY_UNAVAILABLE")
+        if not getattr(completion, "choices", None):  # The client hands a web page over as text.
+            cause = "the model's reply is not a chat completion; check the base URL, which often ends in /v1"
+            raise ReachError(cause, "DEPENDENCY_UNAVAILABLE")
         # Providers want their own fields back, such as `reasoning_content`, so nothing is picked out.
-        message: dict[str, Any] = completion.choices[0].message.model_dump(exclude_none=True)
+        message: dict[str, Any] = completion.choices[0].message.model_dump(exclude_none=True, warnings=False)
         if answer.out_of_steps or not message.get("tool_calls"):
             message.pop("tool_calls", None)
             message.setdefault("content", message.get("refusal", ""))
         return message
 
     async def _make_calls(
-        self, history: list[Any], toolbox: _Toolbox, first_dispatch: str, user: UserLike, session_id: str | None
+        self, history: list[Any], toolbox: _Toolbox, first_dispatch: str, user: UserLike, session_id: Id
     ) -> list[ToolCall]:
         # A model that stutters must not write twice: identical calls in one message are made once.
         distinct: dict[tuple[str, str], ToolCall] = {}
         asked = []
         for item in history[-1]["tool_calls"]:
-            name, arguments = item["function"]["name"], item["function"].get("arguments") or "{}"
+            name, arguments = item["function"].get("name", ""), item["function"].get("arguments") or "{}"
+            if not isinstance(arguments, str):  # Some local servers send the object itself.
+                arguments = item["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False)
             call = ToolCall(name, arguments, toolbox.dispatch_ids.get(name, first_dispatch))
             asked.append((item.get("id"), distinct.setdefault((name, _canonical(arguments)), call)))
         calls = list(distinct.values())
@@ -194,7 +197,7 @@ class _Loop:
             history += [{"role": "tool", "tool_call_id": call_id, "content": call.reply} for call_id, call in asked]
         return calls
 
-    async def _execute(self, call: ToolCall, user: UserLike, session_id: str | None, **confirmed: Any) -> None:
+    async def _execute(self, call: ToolCall, user: UserLike, session_id: Id, **confirmed: Any) -> None:
         try:
             if call.name == _FETCH:
                 page = await _settled(self._reach.fetch_result(_handle(call.arguments), user=user))
@@ -206,7 +209,7 @@ class _Loop:
         except ReachError as error:
             call.reply = f"The call did not run: {error}"
 
-    async def _ask_user(self, call: ToolCall, user: UserLike, session_id: str | None) -> None:
+    async def _ask_user(self, call: ToolCall, user: UserLike, session_id: Id) -> None:
         held = call.execution
         question = held.confirmation if held and held.status == "needs_confirmation" else None
         if not (held and question and self._confirm and question.approver == "user"):
@@ -215,8 +218,8 @@ class _Loop:
         agreed = await _settled(self._confirm(question)) is True
         try:
             await _settled(self._reach.confirm(question.id, user=user, decline=not agreed))
-        except Conflict as error:
-            call.reply = f"The call did not run: {error}"
+        except (Conflict, NotFound, Unavailable) as error:
+            call.reply = _not_confirmed(held, f"The call did not run: {error}")
             return
         if agreed:
             call.reply = ToolCall.reply
@@ -224,7 +227,8 @@ class _Loop:
                 call, user, session_id, confirmation_id=question.id, idempotency_key=held.idempotency_key
             )
         else:
-            call.reply = "The user declined, so the call did not run. Do not ask again unless they do."
+            declined = "The user declined, so the call did not run. Do not ask again unless they do."
+            call.reply = _not_confirmed(held, declined)
 
 
 class AsyncAgent(_Loop):
@@ -243,6 +247,12 @@ class Agent(_Loop):
 
 async def _settled(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
+
+
+def _not_confirmed(held: Execution, text: str) -> str:
+    """Told only that a repeat did not run, a model would tell the user that nothing was done."""
+    earlier = held.earlier_call
+    return f"{text} The earlier call that it repeats: {json.dumps(earlier, ensure_ascii=False)}" if earlier else text
 
 
 def _has_calls(message: dict[str, Any]) -> bool:

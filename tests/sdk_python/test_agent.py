@@ -7,12 +7,13 @@ import threading
 import openai
 import pytest
 
-from agent_reach import AsyncReach, Reach
+from agent_reach import AsyncReach, Reach, Unavailable
 from agent_reach.agent import Agent, AsyncAgent
-from tests.model_server import ModelServer, calls, completion, fails, says, tool_call
+from tests.model_server import ModelServer, Reply, calls, completion, fails, says, tool_call
 
 TRACK = "Where is my parcel?"
 REFUND = "Refund my order now"
+COUPON = "Send me a coupon now"
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,11 @@ def server(serve):
         def refund_submit(order_id: str):
             """Refund an order."""
             server.refunds.append(order_id)
+
+        @reach.tool(security_level="write", aliases=[COUPON], dedupe_on=["order_id"])
+        def coupon_send(order_id: str):
+            """Send a coupon."""
+            return "coupon-1"
 
         reach.start()
         yield server
@@ -159,3 +165,33 @@ def test_reach_chat_names_what_is_wrong_with_the_model(server, model):
     assert (failed.exit_code, "wrong key" in failed.stderr) == (1, True)
     keyless = server.cli("chat", "hi", "--model", "m", env={"OPENAI_API_KEY": None, "OPENAI_BASE_URL": None})
     assert (keyless.exit_code, "OPENAI_API_KEY" in keyless.stderr) == (1, True)
+
+
+def test_reach_chat_says_when_the_base_url_serves_a_web_page(server, model):
+    model.play(Reply("<html></html>", headers={"Content-Type": "text/html"}))
+    failed = server.cli("chat", "hi", "--model", "m", "--base-url", model.url)
+    assert (failed.exit_code, "check the base URL" in failed.stderr) == (1, True)
+
+
+def test_arguments_that_come_as_an_object_are_taken(reach, model):
+    call = {"id": "1", "type": "function", "function": {"name": "orders.track", "arguments": {"order_id": "A"}}}
+    model.play(completion(tool_calls=[call]), says("done"))
+    agent(reach, model).run(TRACK)
+    assert told(model) == ['"A is in Hangzhou"']
+
+
+def test_a_declined_repeat_still_tells_the_model_of_the_write_that_ran(reach, model):
+    model.play(*[calls("coupon_send", {"order_id": "F"})] * 2, says("done"))
+    agent(reach, model, confirm=lambda _: False).run(COUPON, user="lin")
+    assert "declined" in told(model)[1]
+    assert "coupon-1" in told(model)[1]
+
+
+def test_the_model_still_answers_when_the_server_goes_away_during_a_question(server, reach, model, monkeypatch):
+    def gone(*_, **__):
+        raise Unavailable("cannot reach the server")
+
+    monkeypatch.setattr(reach, "confirm", gone)
+    model.play(calls("refund_submit", {"order_id": "G"}), says("Try later."))
+    assert agent(reach, model, confirm=lambda _: True).run(TRACK, user="lin").text == "Try later."
+    assert (server.refunds, "did not run" in told(model)[0]) == ([], True)

@@ -3,12 +3,25 @@
 import datetime
 import json
 import logging
+import uuid
 
 import pytest
 
-from agent_reach import AccessDenied, AsyncReach, Context, InvalidRequest, NotFound, Reach, ToolError, ToolRefused, User
+from agent_reach import (
+    AccessDenied,
+    AsyncReach,
+    Context,
+    Execution,
+    InvalidRequest,
+    NotFound,
+    Reach,
+    ToolError,
+    ToolRefused,
+    User,
+)
 from agent_reach.plain import from_plain, to_plain
 from agent_reach.v1.dispatch_service_pb2 import DispatchRequest
+from agent_reach.v1.gateway_service_pb2 import ExecuteResponse
 from agent_reach.v1.report_service_pb2 import ReportResponse
 from tests.support import free_port, wait_until
 
@@ -145,3 +158,25 @@ def test_a_host_registers_again_with_a_server_that_comes_back_empty(serve):
             reach.start()
         with serve(config):
             wait_until(lambda: reach.execute("ping").result == "here")
+
+
+@pytest.mark.parametrize("job", [0, 17, uuid.UUID(int=5)])
+def test_a_number_or_a_uuid_serves_as_a_key_and_a_session(reach, job):
+    done = reach.execute("whoami", user=job, session_id=job, idempotency_key=job)
+    assert (done.idempotency_key, done.result["id"]) == (str(job), str(job))
+    assert reach.dispatch("包裹到哪了", session_id=job).selected_tool == "orders.track"
+
+
+def test_a_client_tells_its_address(server, reach):
+    assert reach.address == server.address
+
+
+def test_a_window_that_is_no_timedelta_is_named(reach):
+    with pytest.raises(InvalidRequest, match="window must be a timedelta"):
+        reach.report(window="7d")
+
+
+def test_the_model_gets_a_results_numbers_as_the_tool_spelt_them():
+    response = ExecuteResponse(status="STATUS_OK", message="Paid.", result_json="[19.90,0.12345678901234567890]")
+    told = json.loads(Execution(response, "key").for_model(), parse_float=str)
+    assert told == {"status": "ok", "message": "Paid.", "result": ["19.90", "0.12345678901234567890"]}

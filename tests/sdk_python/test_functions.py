@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_reach import Context, Reach, ToolError, ToolRefused
+from agent_reach import Context, Reach, ToolError, ToolRefused, User
 from agent_reach._host.function import Function
 from agent_reach.plain import to_plain
 
@@ -190,3 +190,26 @@ JSON = st.recursive(
 @given(st.dictionaries(st.text() | st.sampled_from(["first", "argument_0", "self"]), JSON, max_size=4))
 def test_untyped_arguments_arrive_exactly_as_sent(arguments):
     assert call(lambda first=0, **rest: {"first": first, **rest}, arguments) == {"first": 0, **arguments}
+
+
+@pytest.mark.parametrize("hint", [User, User | None, Annotated[User, "who"], list[User]])
+def test_a_model_cannot_be_left_to_choose_the_user(hint):
+    def balance(user: hint): ...
+
+    with pytest.raises(ToolRefused, match="take a Context"):
+        Function(balance, {})
+
+
+def test_an_annotated_context_is_hidden_too():
+    def whoami(context: Annotated[Context, "injected"]):
+        return context.call_id
+
+    assert to_plain(Function(whoami, {}).definition)["parameters"]["properties"] == {}
+    assert call(whoami, {}) == "c"
+
+
+@pytest.mark.parametrize("schema", [Item, Item.model_json_schema()])
+def test_a_function_that_its_schema_could_never_call_is_refused(schema):
+    with pytest.raises(ToolRefused, match=r"no property 'item'.*sku, count"):
+        Reach().tool(lambda item: item, name="stock", schema=schema)
+    assert call(lambda sku: sku, {"sku": "A", "count": 2}, parameters=schema) == "A"

@@ -30,7 +30,7 @@ def test_the_public_names_are_these():
 
 def test_both_clients_have_the_same_methods():
     def methods(kind):
-        return {name: inspect.signature(getattr(kind, name)) for name in dir(kind) if not name.startswith("_")}
+        return {name: inspect.signature(item) for name, item in inspect.getmembers(kind, callable) if name[0] != "_"}
 
     assert methods(Reach) == methods(AsyncReach)
 

@@ -11,10 +11,12 @@ import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from agent_reach._context import Context
+from agent_reach._context import Context, User
 from agent_reach._errors import ToolError, ToolRefused
 from agent_reach.plain import PlainError, from_plain
 from agent_reach.v1.tool_pb2 import ToolDefinition
+
+_MORE_PROPERTIES = ("$ref", "allOf", "anyOf", "oneOf", "if", "additionalProperties", "patternProperties")
 
 
 class _Untitled(GenerateJsonSchema):
@@ -56,6 +58,7 @@ class Function:
                     adapter = pydantic.TypeAdapter(fields[key])
                     fields[key] = adapter.json_schema(mode=mode, schema_generator=_Untitled)  # type: ignore[arg-type]
             self.definition = from_plain(ToolDefinition, fields)
+            self._check_supplied(fields["parameters"])
         except (PlainError, NameError, TypeError, pydantic.PydanticUserError) as error:
             raise ToolRefused(f"tool {self.name!r}: {str(error).splitlines()[0]}") from None
 
@@ -69,6 +72,19 @@ class Function:
         arguments = {**(parsed.model_extra or {}), **{name: getattr(parsed, key) for key, name in self._names.items()}}
         arguments.update(dict.fromkeys(self._contexts, context), **self._preset)
         return functools.partial(self.run, *[arguments.pop(name) for name in self._positional], **arguments)
+
+    def _check_supplied(self, schema: Any) -> None:
+        """Otherwise every call would fail, and the model would be blamed for an argument that it was never shown."""
+        if not (isinstance(schema, Mapping) and isinstance(shown := schema.get("properties"), Mapping) and shown):
+            return
+        if any(schema.get(keyword) for keyword in _MORE_PROPERTIES):
+            return
+        for field in self._model.model_fields.values():
+            if field.is_required() and field.alias not in shown:
+                raise TypeError(
+                    f"its schema has no property {field.alias!r}; the function is called with the schema's properties "
+                    f"as keywords ({', '.join(map(str, shown)):.200}), so name those or take **arguments"
+                )
 
     def _arguments_model(
         self, source: Any, described: Mapping[str, str | None], has_schema: bool
@@ -88,9 +104,12 @@ class Function:
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 self._positional.append(name)
             hint = _hint(parameter, source)
-            if hint in (Context, Context | None):
+            named = _types_in(hint)
+            if Context in named:
                 self._contexts.append(name)
                 continue
+            if User in named:
+                raise TypeError(f"the model would choose the user in {name!r}; take a Context and read its .user")
             # Fields go by number, so that a parameter may be called `schema`, `copy` or `_id`.
             key = f"argument_{len(fields)}"
             self._names[key] = name
@@ -107,6 +126,10 @@ class Function:
                     advice = "fix its value with functools.partial, or change its type"
                     raise TypeError(f"the parameter {self._names[key]!r} cannot come from JSON; {advice}") from None
             raise
+
+
+def _types_in(hint: Any) -> list[Any]:
+    return [hint, *(inner for part in typing.get_args(hint) for inner in _types_in(part))]
 
 
 def _hint(parameter: inspect.Parameter, source: Any) -> Any:
