@@ -1,19 +1,16 @@
 """`reach import tools`."""
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
+from agent_reach import Record
 from agent_reach.plain import enum_name, to_plain
-from agent_reach.v1.catalog_service_pb2 import RegisterRequest, Registration, RegistrationOutcome
 from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
 from reach_server.catalog.formats import Skipped, read_tools
 from reach_server.cli.client import connect
 from reach_server.cli.output import json_option, print_json, print_table
-
-_BATCH_TOOLS, _BATCH_BYTES = 500, 2 * 2**20
 
 
 @click.command()
@@ -43,18 +40,12 @@ def command(file: Path, dry_run: bool, as_json: bool) -> None:
         raise click.ClickException(f"no tool in {file} could be imported; {skipped[0].reason}")
 
 
-def _register(tools: list[ToolDefinition]) -> Iterator[Registration]:
+def _register(tools: list[ToolDefinition]) -> list[Record]:
     with connect() as reach:
-        request, size = RegisterRequest(), 0
-        for tool in tools:
-            request.tools.append(tool)
-            size += tool.ByteSize()
-            if tool is tools[-1] or size > _BATCH_BYTES or len(request.tools) == _BATCH_TOOLS:
-                yield from reach.rpc(request).registrations
-                request, size = RegisterRequest(), 0
+        return reach.register(tools)
 
 
-def _print(tools: list[ToolDefinition], skipped: list[Skipped], answers: dict[str, Registration]) -> None:
+def _print(tools: list[ToolDefinition], skipped: list[Skipped], answers: dict[str, Record]) -> None:
     rows = [
         [tool.name, enum_name(SecurityLevel, tool.security_level) or "undeclared", tool.description.split("\n")[0][:60]]
         for tool in tools
@@ -63,9 +54,7 @@ def _print(tools: list[ToolDefinition], skipped: list[Skipped], answers: dict[st
         print_table(["tool", "level", "description"], rows)
     for name, reason in skipped:
         click.echo(f"Skipped {name!r}: {reason}")
-    outcomes = Counter(
-        enum_name(RegistrationOutcome, answers[tool.name].outcome) if answers else "would be imported" for tool in tools
-    )
+    outcomes = Counter(answers[tool.name].outcome if answers else "would be imported" for tool in tools)
     click.echo(", ".join([*(f"{count} {outcome}" for outcome, count in outcomes.items()), f"{len(skipped)} skipped."]))
     if undeclared := sum(not tool.security_level for tool in tools):
         click.echo(f"{undeclared} with no security_level will need a person's confirmation for each call.")
