@@ -23,6 +23,13 @@ def without_hidden(result_json: str, view: ResultView) -> str:
         return "null"  # What cannot be read cannot be shown to be free of them.
 
 
+def content_without_hidden(content_json: str, view: ResultView) -> str:
+    """An MCP tool may return its JSON as the text of an embedded resource."""
+    if not content_json:
+        return ""
+    return without_hidden(content_json, ResultView(hidden_fields=[f"resource.text.{p}" for p in view.hidden_fields]))
+
+
 def below(paths: Iterable[str], name: str) -> list[str]:
     """The rest of each path that passes through this field. A field's own name may hold dots."""
     return [path[len(name) + 1 :] for path in paths if path.startswith(name + ".")]
