@@ -6,9 +6,9 @@ import click
 
 from agent_reach.v1.configuration_service_pb2 import ApplyConfigurationRequest
 from reach_server.cli import configuration_files
-from reach_server.cli.client import rpc
 from reach_server.cli.diff import print_differences
 from reach_server.cli.output import json_option
+from reach_server.cli.upstream_options import importing_rpc
 
 
 @click.command()
@@ -19,7 +19,7 @@ def command(path: Path, as_json: bool) -> None:
 
     Upstreams, imported tools and overlays that they do not hold are removed. If any part is invalid, nothing changes.
     """
-    response = rpc(ApplyConfigurationRequest(configuration=configuration_files.read(path)))
+    response = importing_rpc(ApplyConfigurationRequest(configuration=configuration_files.read(path)))
     print_differences(response, as_json)
     if response.differences and not as_json:
         click.echo("Applied.")

@@ -46,7 +46,7 @@ def to_document(configuration: Configuration) -> dict[str, Any]:
 
 def write(configuration: Configuration, path: Path) -> None:
     document = to_document(configuration)
-    if path.suffix in SUFFIXES:
+    if path.suffix.lower() in SUFFIXES:
         contents = {path: document}
     else:
         contents = {path / f"{part}.yaml": document[part] for part in ("policy", "overlays")}
@@ -57,7 +57,9 @@ def write(configuration: Configuration, path: Path) -> None:
                 stale.unlink()
     for file, content in contents.items():
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(jsontext.dumps(content) if file.suffix == ".json" else _MARK + to_yaml(content), "utf-8")
+        file.write_text(
+            jsontext.dumps(content) if file.suffix.lower() == ".json" else _MARK + to_yaml(content), "utf-8"
+        )
 
 
 def read(path: Path) -> Configuration:
@@ -67,7 +69,11 @@ def read(path: Path) -> Configuration:
         upstreams = [read_upstream(file) for file in _upstream_files(path)]
     else:
         document, parts = read_document(path), {"upstreams", "overlays", "policy"}
-        if not isinstance(document, dict) or document.keys() != parts or isinstance(document["upstreams"], dict | str):
+        if (
+            not isinstance(document, dict)
+            or document.keys() != parts
+            or not isinstance(document["upstreams"], list | None)
+        ):
             raise SetupError(
                 f"{path}: expected what `reach export` writes: a list `upstreams`, `overlays` and `policy`"
             )

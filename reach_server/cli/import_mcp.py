@@ -16,16 +16,20 @@ from agent_reach.v1 import upstream_service_pb2 as pb
 from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
 from reach_server import jsontext
 from reach_server.catalog.definition import check_definition
-from reach_server.cli.client import connect, rpc
+from reach_server.cli.client import rpc
 from reach_server.cli.output import json_option
-from reach_server.cli.upstream_options import Plain, find_upstream, overlaid, print_import, upstream_options
+from reach_server.cli.upstream_options import (
+    Plain,
+    find_upstream,
+    importing_rpc,
+    overlaid,
+    print_import,
+    upstream_options,
+)
 from reach_server.connectors.mcp.server_file import servers_in, settings_of, without_secrets
 from reach_server.errors import InvalidRequest, ReachError
 from reach_server.settings.section import parse
 from reach_server.settings.upstreams import NAME, UpstreamSettings, check_name
-
-# The server waits up to 90 s for a command to start, and then has the tools to encode.
-_PUT_SECONDS = 600
 
 
 @dataclass
@@ -126,7 +130,7 @@ def _put(outcome: _Outcome, name: str, plain: Plain | None, accept_levels: bool)
         outcome.to_configure[name] = without_secrets(settings.plain())
         raise InvalidRequest("a command is taken only from the server's own reach.yaml")
     upstream = pb.Upstream(name=name, settings_json=jsontext.dumps(plain) if plain else "")
-    response = connect().rpc(pb.PutUpstreamRequest(upstream=upstream), timeout=_PUT_SECONDS)
+    response = importing_rpc(pb.PutUpstreamRequest(upstream=upstream))
     outcome.response.MergeFrom(response)
     if accept_levels:
         rpc(pb.SetLevelsRequest(name=name, accept_suggested=True))

@@ -10,7 +10,14 @@ from agent_reach.v1 import upstream_service_pb2 as pb
 from reach_server import jsontext
 from reach_server.cli.client import rpc
 from reach_server.cli.output import json_option
-from reach_server.cli.upstream_options import Plain, find_upstream, overlaid, print_import, upstream_options
+from reach_server.cli.upstream_options import (
+    Plain,
+    find_upstream,
+    importing_rpc,
+    overlaid,
+    print_import,
+    upstream_options,
+)
 from reach_server.connectors.openapi.document import Document, shown
 from reach_server.connectors.openapi.importer import Imported, Options, import_document
 from reach_server.connectors.openapi.naming import upstream_name
@@ -81,7 +88,7 @@ def command(
     if found.tools and not dry_run:
         unchanged = known and settings.plain() == stored
         sent = pb.Upstream(name=upstream, settings_json="" if unchanged else jsontext.dumps(plain), tools=found.tools)
-        response = rpc(pb.PutUpstreamRequest(upstream=sent))
+        response = importing_rpc(pb.PutUpstreamRequest(upstream=sent))
         if accept_levels:
             rpc(pb.SetLevelsRequest(name=upstream, accept_suggested=True))
     _report(upstream, settings, found, response, as_json)

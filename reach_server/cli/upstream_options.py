@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import click
+from google.protobuf.message import Message
 
 from agent_reach.plain import enum_name, to_plain
 from agent_reach.v1.catalog_service_pb2 import RegistrationOutcome
 from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
 from agent_reach.v1.upstream_service_pb2 import ListUpstreamsRequest, PutUpstreamResponse, UpstreamSummary
-from reach_server.cli.client import rpc
+from reach_server.cli.client import connect, rpc
 from reach_server.cli.output import brief, print_json, print_table, safe
 from reach_server.files import parse_document, read_document
 
 Plain = dict[str, Any]
+
+# The server may wait 90 s for an MCP server to start, and then has thousands of tools to encode.
+_IMPORT_SECONDS = 900
 
 _OPTIONS = (
     click.option("--settings", type=click.Path(path_type=Path), metavar="FILE", help="The upstream's settings."),
@@ -62,6 +66,10 @@ def overlaid(settings: Plain, changes: Plain, keep_nulls: bool = False) -> Plain
             overlaid(known if isinstance(known, dict) else {}, value, keep_nulls) if isinstance(value, dict) else value
         )
     return {key: value for key, value in merged.items() if keep_nulls or value is not None}
+
+
+def importing_rpc(request: Message) -> Any:
+    return connect().rpc(request, timeout=_IMPORT_SECONDS)
 
 
 def find_upstream(name: str) -> UpstreamSummary | None:

@@ -14,7 +14,14 @@ from reach_server.cli import configuration_files
 from reach_server.cli.client import rpc
 from reach_server.cli.options import LEVELS
 from reach_server.cli.output import brief, json_option, print_json, print_table, safe
-from reach_server.cli.upstream_options import Plain, find_upstream, overlaid, print_import, upstream_options
+from reach_server.cli.upstream_options import (
+    Plain,
+    find_upstream,
+    importing_rpc,
+    overlaid,
+    print_import,
+    upstream_options,
+)
 from reach_server.cli.verbs import Verbs
 from reach_server.files import read_document
 
@@ -62,7 +69,7 @@ def show(name: str, as_json: bool) -> None:
 def add(file: Path, as_json: bool) -> None:
     """Add or replace the upstream in FILE: its `name`, `settings` and HTTP `tools`."""
     upstream = configuration_files.read_upstream(file)
-    response = rpc(pb.PutUpstreamRequest(upstream=upstream))
+    response = importing_rpc(pb.PutUpstreamRequest(upstream=upstream))
     print_import([*response.tools, *(tool.definition for tool in upstream.tools)], [], response, as_json)
     if any(registration.error for registration in response.registrations):
         raise click.exceptions.Exit(1)
@@ -79,7 +86,7 @@ def set_(name: str, url: str | None, changes: Plain) -> None:
         raise click.ClickException(f"the upstream {name} stands in the server's reach.yaml; change it there")
     settings = overlaid(jsontext.loads(known.settings_json), changes | ({"url": url} if url else {}))
     upstream = pb.Upstream(name=name, settings_json=jsontext.dumps(settings))
-    for warning in rpc(pb.PutUpstreamRequest(upstream=upstream)).warnings:
+    for warning in importing_rpc(pb.PutUpstreamRequest(upstream=upstream)).warnings:
         click.echo(safe(f"Warning: {warning}"), err=True)
     later = changes.keys() & {"prefix", "domain", "owner", "timeout_ms"} if settings.get("kind") != "mcp" else ()
     click.echo(f"Changed {name}." + (f" Its tools get {', '.join(sorted(later))} at the next import." if later else ""))

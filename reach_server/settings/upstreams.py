@@ -12,7 +12,8 @@ NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
 REFERENCE = re.compile(r"(?P<before>[\w .=-]*?[ =])?(?:env:(?P<env>[A-Za-z_]\w*)|file:(?!//)(?P<file>.+))")
 """A value of the server's environment or files, after an optional plain word: "env:TOKEN", "Bot file:/run/token"."""
 SECRET_NAME = re.compile(
-    r"authorization|cookie|secret|passw|(^|[-_]|api|app|access|auth)(key|token)$|^(x-)?auth$", re.IGNORECASE
+    r"authorization|cookie|secret|passw|credential|(token|pwd)$|(^|[-_]|api|app|access|auth|private)key$|(^|[-_])auth$",
+    re.IGNORECASE,
 )
 TRANSPORT_HEADERS = frozenset(
     {"host", "content-length", "transfer-encoding", "connection", "keep-alive", "upgrade", "te", "trailer", "expect"}
@@ -68,6 +69,12 @@ Codes = Annotated[tuple[str, ...], BeforeValidator(_codes)]
 class Basic(Section):
     username: str
     password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _lone_name_is_the_key(self) -> Self:
+        if not self.password and not REFERENCE.fullmatch(self.username):
+            raise ValueError("with no password, username is the secret: write env:VARIABLE or file:PATH")
+        return self
 
 
 class OAuth(Section):
@@ -180,9 +187,13 @@ class UpstreamSettings(Section):
             raise ValueError("only an upstream of kind mcp has a command")
         if not self.command and (self.args or self.env or self.cwd):
             raise ValueError("args, env and cwd need a command")
+        if self.command and (unused := self.plain().keys() & {"headers", "query", "auth", "tls", "proxy"}):
+            raise ValueError(f"{min(unused)} needs a url; a command gets its credentials through env")
         if self.kind == "mcp" and (self.envelope or self.health_url):
             raise ValueError("envelope and health_url are for an upstream of kind http")
         page, _, query = (self.health_url or "/").partition("?")
+        if not page.startswith(("/", "http://", "https://")):
+            raise ValueError("health_url is a path such as /health, or a whole address")
         if not page.startswith("/"):
             check_url(page)
         if any(SECRET_NAME.search(name) for name, _ in parse_qsl(query)):

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import ssl
 import time
 from functools import cached_property
@@ -44,7 +45,13 @@ class Endpoint:
 
     @cached_property
     def proxy(self) -> str | None:
-        return self.settings.proxy and self.secrets.resolve(self.settings.proxy)
+        address = self.settings.proxy and self.secrets.resolve(self.settings.proxy)
+        try:
+            # Read from a reference, it may hold a password.
+            _ = address and check_url(re.sub(r"//[^/]*@", "//", address))
+        except ValueError:
+            raise Unusable(f"the proxy {self.settings.proxy} is not an address such as http://proxy:3128") from None
+        return address
 
     @cached_property
     def tls(self) -> ssl.SSLContext | None:

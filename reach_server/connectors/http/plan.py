@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from multidict import CIMultiDict
 
-from reach_server.connectors.connector import Request
+from reach_server.connectors.connector import Ending, Request
 from reach_server.connectors.http import bodies, styles
-from reach_server.connectors.http.client import Outgoing
+from reach_server.connectors.http.client import NoReply, Outgoing
 from reach_server.connectors.http.operation import PLACEHOLDER, Body, Encoding, Operation, Parameter
 from reach_server.connectors.http.styles import BadArgument
 from reach_server.settings.upstreams import UpstreamSettings
@@ -38,7 +38,7 @@ class Plan:
         self._path_varies = len(self._path) > 1
 
     def fill(self, base_url: str, request: Request) -> Outgoing:
-        """Raises BadArgument."""
+        """Raises BadArgument, or NoReply for a repeat that the upstream could not tell from a new write."""
         arguments = request.arguments
         headers = CIMultiDict(Accept=self._accept)
         segments: dict[str, str] = {}
@@ -70,7 +70,9 @@ class Plan:
             query += self._query(name, value, _PLAIN)
 
         if key := request.idempotency_key if request.tool.writes else "":
-            content = self._place_key(key, headers, query, content)
+            content, placed = self._place_key(key, headers, query, content)
+            if request.repeated and not (placed or self.operation.key_header):
+                raise NoReply(Ending.CRASHED, "it was not sent again, since it has no place for the idempotency key")
         if self.operation.key_header:
             headers[self.operation.key_header] = key or request.call_id
         if request.traceparent:
@@ -99,17 +101,20 @@ class Plan:
                 raise BadArgument(f"{name} may not set {key!r}, which is another parameter")
         return found
 
-    def _place_key(self, key: str, headers: CIMultiDict[str], query: list[styles.Pair], content: Any) -> Any:
+    def _place_key(
+        self, key: str, headers: CIMultiDict[str], query: list[styles.Pair], content: Any
+    ) -> tuple[Any, bool]:
+        """The body's content, and whether the request now holds the key."""
         if header := self._key.header_name:
             headers[header] = key
         # In a read that is not declared yet, the same field is more likely to be what is looked up.
         if self.operation.suggested_level == "readonly":
-            return content
+            return content, bool(header)
         if self._key.query:
             query.append((self._key.query, styles.escape(key)))
         if self._key.field and self._body and (content is _ABSENT or isinstance(content, dict)):
-            return _with_field({} if content is _ABSENT else content, self._key.field, key)
-        return content
+            return _with_field({} if content is _ABSENT else content, self._key.field, key), True
+        return content, bool(header or self._key.query)
 
 
 _ABSENT: Any = object()

@@ -17,6 +17,8 @@ from reach_server.settings.upstreams import Envelope, UpstreamSettings
 
 _MESSAGE_FIELDS = ("msg", "message", "errmsg", "errorMessage", "error.message", "error_description", "detail", "error")
 _LONGEST_MESSAGE, _LONGEST_ERROR_DATA = 500, 8192
+_SUCCESS_WORD = re.compile(r"20[0-4]|20*000|0+|ok|success|true", re.IGNORECASE)
+_SURROGATES = re.compile(r"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F]\w\w")
 _CHARSET = re.compile(r'charset="?([\w-]+)', re.IGNORECASE)
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
@@ -27,8 +29,8 @@ def interpret(incoming: Incoming, request: Request, settings: UpstreamSettings, 
     status, envelope = incoming.status, settings.envelope
     media_type = incoming.headers.get("Content-Type", "")
     text = _text(incoming.body or b"", media_type)
-    body = secrets.scrub(text or "", request.user_token, result=True)
-    result = body if _is_json(body) else ""
+    result = secrets.scrub_json(_json(text or ""), request.user_token)
+    body = result or secrets.scrub(text or "", request.user_token, result=True)
     code = _code(result, envelope) if envelope and result else None
 
     if 200 <= status < 300 and (
@@ -47,11 +49,14 @@ def interpret(incoming: Incoming, request: Request, settings: UpstreamSettings, 
     if envelope and 200 <= status < 300:
         ending = _by_code(code, envelope)
         if ending is Ending.OK:
-            return Reply(Ending.OK, _field(result, envelope.result) or "")
+            return Reply(Ending.OK, _result(result, envelope))
         if code is None or code == "null":
             fault = "is too large" if incoming.body is None else f"has no `{envelope.code}`"
+            fault = "is not valid JSON" if not result and body.startswith("{") else fault
             return Reply(Ending.CRASHED, message=f"the reply {fault}, so its envelope cannot be read")
         cause = f"code {code[:50]}"
+        if ending is Ending.CRASHED and _sounds_like_success(code, envelope):
+            cause += " (if it means success, list it under envelope.success)"
     elif envelope and code not in (None, "null") and status != 401:
         ending = _by_listed_code(code or "", envelope) or ending
         cause += f", code {code:.50}"
@@ -66,10 +71,10 @@ def interpret(incoming: Incoming, request: Request, settings: UpstreamSettings, 
         cause += ", a redirect, which is not followed"
     elif ending is Ending.TOOL_ERROR and status < 300 and said:
         cause = ""
-    data = secrets.scrub(result, request.user_token) if len(result) <= _LONGEST_ERROR_DATA else ""
+    has_data = ending is Ending.TOOL_ERROR and len(result) <= _LONGEST_ERROR_DATA
     return Reply(
         ending,
-        result_json=data if ending is Ending.TOOL_ERROR and _is_json(data) else "",
+        result_json=secrets.scrub_json(result, request.user_token, result=False) if has_data else "",
         message=": ".join(filter(None, [cause, said])),
         retry_after=retry_after(incoming.headers.get("Retry-After")),
     )
@@ -82,8 +87,8 @@ def _by_status(status: int, request: Request, says_when: bool) -> Ending:
         return Ending.BUSY
     if status in (408, 499):
         return Ending.TIMEOUT
-    # A write is often answered with a redirect to its result, and a repeated key with 409 while the first still runs.
-    if request.tool.writes and (status in (302, 303) or (status == 409 and request.repeated)):
+    # A write is often answered with a redirect to its result.
+    if request.tool.writes and status in (302, 303):
         return Ending.CRASHED
     return Ending.TOOL_ERROR if 300 <= status < 500 else Ending.CRASHED
 
@@ -98,7 +103,22 @@ def _by_code(code: str | None, envelope: Envelope) -> Ending:
     if any(fnmatchcase(code, pattern) for pattern in envelope.success):
         return Ending.OK
     is_internal = envelope.unknown is None and (code == "-1" or code.startswith("50"))
-    return Ending.TOOL_ERROR if envelope.errors is None and not is_internal else Ending.CRASHED
+    in_doubt = envelope.errors is not None or is_internal or _sounds_like_success(code, envelope)
+    return Ending.CRASHED if in_doubt else Ending.TOOL_ERROR
+
+
+def _sounds_like_success(code: str, envelope: Envelope) -> bool:
+    """Where the default was left on an API that succeeds with 200, each write would be reported as not done."""
+    return envelope.success == ("0",) and bool(_SUCCESS_WORD.fullmatch(code))
+
+
+def _result(document: str, envelope: Envelope) -> str:
+    """Many APIs put a list beside the code, where their other results have a field of their own."""
+    if (found := _field(document, envelope.result)) is not None:
+        return found
+    paths = (envelope.code, envelope.result, envelope.message or "", *_MESSAGE_FIELDS)
+    frame = {path.partition(".")[0] for path in paths}
+    return "" if document.lstrip().startswith("{") and _members(document).keys() <= frame else document
 
 
 def _by_listed_code(code: str, envelope: Envelope) -> Ending | None:
@@ -120,16 +140,18 @@ def _text(body: bytes, media_type: str) -> str | None:
     try:
         return body.decode(found[1] if (found := _CHARSET.search(media_type)) else "utf-8").removeprefix("\ufeff")
     except (UnicodeError, LookupError):
-        textual = any(word in media_type.lower() for word in ("text/", "json", "xml"))
+        textual = body.startswith(b'{"') or any(word in media_type.lower() for word in ("text/", "json", "xml"))
         return body.decode(errors="replace") if textual else None
 
 
-def _is_json(text: str) -> bool:
+def _json(text: str) -> str:
+    """Empty if it is not JSON. Half an emoji, which Java and JavaScript leave in a cut text, is replaced."""
+    text = _SURROGATES.sub(lambda found: found[1] or "\ufffd", text)
     try:
         _validate(text)
     except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
+        return ""
+    return text
 
 
 def _binary(body: bytes, media_type: str) -> Reply:
@@ -157,7 +179,7 @@ def _scalar(text: str) -> str:
 
 
 def _code(document: str, envelope: Envelope) -> str:
-    return _scalar(_field(document, envelope.code) or "null")
+    return _scalar((_field(document, envelope.code) or "null").removesuffix(".0"))
 
 
 def _message(document: str, body: str, media_type: str, envelope: Envelope | None) -> str:

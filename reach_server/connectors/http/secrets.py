@@ -1,6 +1,7 @@
 """References to the server's environment and files, and keeping their values out of what is shown."""
 
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,6 +12,9 @@ from reach_server.settings.upstreams import REFERENCE
 # A shorter value is more likely to be an ordinary word of a result than an echo.
 _SHORTEST_IN_RESULT, _SHORTEST_IN_MESSAGE = 8, 4
 _REMEMBERED = 128
+# How PHP, .NET and Gson write base64's marks in JSON.
+_DIALECTS = (("/", "\\/"), ("+", "\\u002B"), ("=", "\\u003d"))
+_JSON_SCALAR = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[-\d][\d.eE+-]*')
 
 
 class Unusable(DependencyUnavailable):
@@ -52,9 +56,23 @@ class Secrets:
                 text = text.replace(spelling, "[redacted]")
         return text
 
+    def scrub_json(self, document: str, user_token: str = "", *, result: bool = True) -> str:
+        """It stays valid, even where the secret is a number or starts inside an escape."""
+
+        def scrubbed(found: re.Match[str]) -> str:
+            if self.scrub(found[0], user_token, result=result) == found[0]:
+                return found[0]
+            if not found[0].startswith('"'):
+                return '"[redacted]"'
+            return jsontext.dumps(self.scrub(jsontext.loads(found[0]), user_token, result=result))
+
+        is_clean = self.scrub(document, user_token, result=result) == document
+        return document if is_clean else _JSON_SCALAR.sub(scrubbed, document)
+
 
 def _spellings(value: str) -> set[str]:
     """As it is, in a URL and in JSON; also without a scheme word, such as "Bearer"."""
     forms = {value, *value.split()[-1:]}
     escaped = {jsontext.dumps(form)[1:-1] for form in forms}
-    return forms | escaped | {quote(form, safe="") for form in forms} | {form.replace("/", "\\/") for form in escaped}
+    dialects = {form.replace(*swap) for form in escaped for swap in _DIALECTS}
+    return forms | escaped | dialects | {quote(form, safe="") for form in forms}

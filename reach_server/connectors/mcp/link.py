@@ -79,10 +79,10 @@ class McpLink:
         reply, session_lost = await self._send(request)
         if session_lost:  # The server restarted and turned the call away unread.
             reply, _ = await self._send(request)
-        scrub, token = self._endpoint.secrets.scrub, request.user_token
-        reply.message = scrub(reply.message, token)
-        reply.result_json = scrub(reply.result_json, token, result=True)
-        reply.content_json = scrub(reply.content_json, token, result=True)
+        secrets, token = self._endpoint.secrets, request.user_token
+        reply.message = secrets.scrub(reply.message, token)
+        reply.result_json = secrets.scrub_json(reply.result_json, token)
+        reply.content_json = secrets.scrub_json(reply.content_json, token)
         return reply
 
     async def check(self, tool: Tool) -> Reply | None:

@@ -36,16 +36,12 @@ async def all_tools(client: Client) -> list[Tool]:
 
 def submission(tool: Tool, endpoint: Endpoint) -> Submission:
     """Its level stays undeclared: a server's word on itself is only a suggestion to the operator."""
-    hints = tool.annotations
-
-    def scrubbed(text: str) -> str:
-        return endpoint.secrets.scrub(text, result=True)
-
+    hints, secrets = tool.annotations, endpoint.secrets
     definition = ToolDefinition(
         name=tool.name if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", tool.name) else exported_name(tool.name),
-        description=scrubbed(tool.description or tool.title or (hints and hints.title) or ""),
-        parameters_json=scrubbed(jsontext.dumps(tool.input_schema)),
-        result_schema_json=jsontext.dumps(tool.output_schema) if tool.output_schema else "",
+        description=secrets.scrub(tool.description or tool.title or (hints and hints.title) or "", result=True),
+        parameters_json=secrets.scrub_json(jsontext.dumps(tool.input_schema)),
+        result_schema_json=secrets.scrub_json(jsontext.dumps(tool.output_schema)) if tool.output_schema else "",
     )
     adopt(definition, endpoint.name, endpoint.settings)
     return Submission(definition, {"name": tool.name} | _suggestion(hints))

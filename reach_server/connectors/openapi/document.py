@@ -221,6 +221,8 @@ def _objects(root: Any) -> Iterator[Node]:
 
 def _download(url: str, tls: ssl.SSLContext | None) -> Any:
     name = shown(url)
+    if re.match(r"\w+://[^/]*@", url):
+        raise SetupError(f"{name}: a password in the address is not sent; download the document and import the file")
     try:
         # Springfox names its groups in the query, often in Chinese.
         request = urllib.request.Request(

@@ -47,6 +47,11 @@ def unknown_types(node: Node) -> list[str]:
     return [word for word in map(_word, listed(node.get("type"))) if word not in _TYPES]
 
 
+def unreadable_limits(node: Node) -> list[str]:
+    given = {key: node[key] for key in (*_COUNTS, *_BOUNDS) if text(node.get(key)).lower() not in ("", "true", "false")}
+    return [f"{key}: {value}" for key, value in given.items() if not fits(as_type(value, ["number"]), ["number"])]
+
+
 def _word(kind: Any) -> str:
     return "null" if kind is None else text(kind).lower().rstrip(".,;。")
 

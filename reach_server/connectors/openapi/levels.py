@@ -14,7 +14,8 @@ _WRITES = (
     "create add insert new update edit modify change set save put patch delete del remove cancel close submit send "
     "resend reset revoke approve reject confirm apply enable disable start stop run execute trigger sync import upload "
     "publish register login logout signout subscribe unsubscribe bind unbind lock unlock assign move clear purge "
-    "generate issue refresh renew mark claim redeem accept invite append restore destroy reserve book"
+    "generate issue refresh renew mark claim redeem accept invite append restore destroy reserve book "
+    "archive copy clone duplicate rename share replace upsert merge grant ban attach detach follow unfollow"
 )
 _READ, _WRITE = frozenset(_READS.split()), frozenset(_WRITES.split())
 _READ_VERBS_ZH = "查询|查看|查找|获取|搜索|检索|列出|读取|统计|预览|试算"
@@ -57,12 +58,15 @@ def suggest(route: Route) -> Level:
 def _vote(phrase: str) -> str:
     found = words(phrase)
     first, last = (found[0], found[-1]) if found else ("", "")
-    starts_read = _stem(first) in _READ or bool(_STARTS_READ_ZH.match(phrase))
+    # Alone, a plural is a collection that the POST adds to: /lists, /pages.
+    starts_read = (_stem(first) if found[1:] else first) in _READ or bool(_STARTS_READ_ZH.match(phrase))
     if _STARTS_WRITE_ZH.match(phrase) and not re.search("(查询|搜索|检索)(接口)?$", phrase):
         return "write"
     if not starts_read and (_WRITE.intersection(map(_stem, found)) or _WRITE_ZH.search(phrase)):
         return "" if phrase.endswith("查询") else "write"
-    if starts_read or last in _READ or _ENDS_READ_ZH.search(phrase):
+    # A sentence may end in any noun: "Refund an order on the list".
+    ends_read = last in _READ and (len(phrase.split()) < 3 or last in ("query", "search", "lookup"))
+    if starts_read or ends_read or _ENDS_READ_ZH.search(phrase):
         return (
             "write"
             if _MORE_THAN_READING.search(f"{' '.join(found)} {phrase if not phrase.isascii() else ''}")

@@ -172,6 +172,8 @@ class Schemas:
             node = {word: part for word, part in node.items() if word != "enum"} | {"items": items}
         for word in keywords.unknown_types(node):
             self.faults[f"{word!r:.80} is not a type; any value is accepted in its place"] = None
+        for limit in keywords.unreadable_limits(node):
+            self.faults[f"{limit!r:.80} is not a number, so that limit is not checked"] = None
         schema = keywords.own_keywords(node)
         properties, required = self.fields(node)
         if properties:

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import importlib
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from reach_server.background import Tasks
 from reach_server.catalog.registration import Submission
 from reach_server.catalog.tool import Tool
-from reach_server.connectors.connector import Connector, Ending, Reply, Request
+from reach_server.connectors.connector import Ending, Reply, Request
 from reach_server.connectors.http.endpoint import Endpoint
 from reach_server.connectors.http.link import HttpLink
 from reach_server.errors import InvalidRequest, ReachError
@@ -32,28 +33,23 @@ class Link:
         check_period: float = 0,
     ) -> None:
         self.endpoint = Endpoint(name, settings)
-        self._mcp: McpLink | None = None
-        if settings.kind == "mcp":
-            # The MCP SDK is slow to load, and most servers never need it.
-            from reach_server.connectors.mcp import link
-
-            self._mcp = link.McpLink(self.endpoint)
-        self.connector: Connector = self._mcp or HttpLink(self.endpoint, tools, check_period)
+        self._http = HttpLink(self.endpoint, tools, check_period) if settings.kind == "http" else None
+        self._loaded: McpLink | None = None
         self._tasks = Tasks()
         self._changed = asyncio.Event()
         self._calls = 0
 
     def start(self, sync: Callable[[], Awaitable[object]] | None = None) -> None:
         """`sync` is run whenever an MCP server's tools may have changed."""
-        if self._mcp:
-            self._tasks.start(self._mcp.run(self._changed.set))
+        if not self._http:
+            self._tasks.start(self._stay_connected())
             if sync:
                 self._tasks.start(self._follow(sync))
 
     async def list_tools(self) -> list[Submission]:
-        if not self._mcp:
+        if self._http:
             raise InvalidRequest(f"{self.endpoint.name} is an HTTP upstream, which does not list its tools")
-        return await self._mcp.list_tools()
+        return await (await self._mcp()).list_tools()
 
     async def call(self, request: Request) -> Reply:
         if self.endpoint.settings.auth.user_token and not (
@@ -64,9 +60,18 @@ class Link:
             request = dataclasses.replace(request, user_token="")
         self._calls += 1
         try:
-            return await self.connector.call(request)
+            reply = await (self._http or await self._mcp()).call(request)
         finally:
             self._calls -= 1
+        if reply.ending is Ending.TOOL_ERROR and request.repeated and request.tool.writes:
+            # "Duplicate request", "already refunded" or an expired token does not show that the first attempt failed.
+            return Reply(
+                Ending.CRASHED, message=f"it was refused when sent again, and may have run before: {reply.message}"
+            )
+        return reply
+
+    async def check(self, tool: Tool) -> Reply | None:
+        return await (self._http or await self._mcp()).check(tool)
 
     async def retire(self) -> None:
         """Close once the calls in flight have ended, so that a change of settings leaves no write unknown."""
@@ -79,6 +84,16 @@ class Link:
     async def close(self) -> None:
         await self._tasks.stop()
         await self.endpoint.close()
+
+    async def _mcp(self) -> "McpLink":
+        """The MCP SDK takes about a second to import, and most servers never need it."""
+        if not self._loaded:
+            module = await asyncio.to_thread(importlib.import_module, "reach_server.connectors.mcp.link")
+            self._loaded = self._loaded or module.McpLink(self.endpoint)
+        return self._loaded
+
+    async def _stay_connected(self) -> None:
+        await (await self._mcp()).run(self._changed.set)
 
     async def _follow(self, sync: Callable[[], Awaitable[object]]) -> None:
         failure = ""

@@ -67,7 +67,7 @@ class Upstreams:
 
     async def check(self, tool: Tool) -> Reply | None:
         link = self._links.get(tool.upstream)
-        return await link.connector.check(tool) if link else _missing(tool)
+        return await link.check(tool) if link else _missing(tool)
 
     def tools(self, name: str) -> list[Tool]:
         return [tool for _, tool in sorted(self._tools.get(name, {}).items())]

@@ -8,7 +8,7 @@ PROBED = http_tool("GET", "/me", from_plain(ToolDefinition, {"name": "me", "secu
 
 
 async def verdict(link):
-    return (reply := await link.connector.check(WRITE)) and reply.ending
+    return (reply := await link.check(WRITE)) and reply.ending
 
 
 async def test_a_write_is_checked_by_another_tools_probe_and_never_run(api):

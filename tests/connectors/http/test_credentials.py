@@ -199,3 +199,23 @@ async def test_calls_go_through_a_proxy(api):
     async with linked("http://127.0.0.1:1/v1", proxy=api.url) as link:
         assert (await link.call(request(READ))).ending == "ok"
     assert api.seen[0].target == "http://127.0.0.1:1/v1/do"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"url": "http://api", "auth": {"basic": {"username": "sk_live_1"}}}, "username is the secret"),
+        ({"url": "http://api", "headers": {"sessionToken": "sk_live_1"}}, "looks like a secret"),
+        ({"command": "serve", "auth": {"user_token": {}}}, "auth needs a url"),
+    ],
+)
+def test_credentials_that_would_be_exported_or_ignored_are_refused(settings, cause):
+    with pytest.raises(InvalidRequest, match=cause) as refused:
+        parse(UpstreamSettings, settings, "upstream")
+    assert "sk_live_1" not in str(refused.value)
+
+
+async def test_a_proxy_that_is_no_address_is_named_and_nothing_is_sent(api, monkeypatch):
+    monkeypatch.setenv("API_PROXY", "/not/an/address")
+    reply = await call(api, WRITE, settings={"proxy": "env:API_PROXY"})
+    assert (reply.ending, api.seen) == ("unreachable", []) and "env:API_PROXY" in reply.message

@@ -24,6 +24,7 @@ async def test_json_is_passed_on_as_it_came(api):
     ("body", "headers", "result"),
     [
         (b"OK", {}, "OK"),
+        (rb'["\ud83d\ude00\ud83d", "\\ud83d"]', {}, ["😀\ufffd", r"\ud83d"]),
         (b'\xef\xbb\xbf{"a":1}', {}, {"a": 1}),
         ('{"a":"退"}'.encode("gbk"), {"Content-Type": "application/json;charset=GBK"}, {"a": "退"}),
         (gzip.compress(b"[1]"), {"Content-Encoding": "gzip"}, [1]),
@@ -60,9 +61,39 @@ async def test_an_errors_data_stays_out_of_its_message(api):
     assert (reply.message, json.loads(reply.result_json)) == ("HTTP 422", {"card": "4111"})
 
 
-async def test_a_conflict_on_a_repeated_key_may_be_the_first_attempt_still_running(api):
-    api.answer = Answer(409)
-    assert (await call(api, WRITE, repeated=True)).ending == "crash"
+@pytest.mark.parametrize("answer", [Answer(409), Answer(404), Answer(200, {"code": 40009, "msg": "重复请求"})])
+async def test_refusing_a_repeated_write_does_not_show_that_its_first_attempt_failed(api, answer):
+    api.answer = answer
+    assert (await call(api, WRITE, settings=ENVELOPE, repeated=True)).ending == "crash"
+    assert (await call(api, READ, settings=ENVELOPE, repeated=True)).ending == "tool_error"
+
+
+@pytest.mark.parametrize(
+    ("tool", "sent"),
+    [
+        (WRITE, 1),
+        (http_tool("DELETE"), 0),
+        (http_tool("POST", body={"argument": "items"}), 0),
+        (http_tool("POST", suggested_level="readonly"), 0),
+    ],
+)
+async def test_a_write_is_sent_again_only_with_its_key(api, tool, sent):
+    reply = await call(api, tool, {"items": [1]}, {"idempotency": {"field": "request_id"}}, repeated=True)
+    assert (reply.ending, len(api.seen)) == ("ok" if sent else "crash", sent)
+
+
+@pytest.mark.parametrize("echo", [rb"ab\/cd+ef==", rb"ab/cd\u002Bef==", rb"ab/cd+ef\u003d\u003d"])
+async def test_an_echoed_secret_is_found_however_the_json_escapes_it(api, monkeypatch, echo):
+    monkeypatch.setenv("API_SECRET", "ab/cd+ef==")
+    api.answer = Answer(200, b'["%s"]' % echo)
+    assert (await call(api, READ, settings={"auth": {"bearer": "env:API_SECRET"}})).result_json == '["[redacted]"]'
+
+
+async def test_an_echoed_secret_that_is_a_number_leaves_the_result_valid(api, monkeypatch):
+    monkeypatch.setenv("APP_ID", "20240001")
+    api.answer = Answer(200, b'{"code":0,"data":{"app":20240001,"note":"\\"20240001\\"","n":1.10}}')
+    reply = await call(api, WRITE, settings=ENVELOPE | {"query": {"appid": "env:APP_ID"}})
+    assert reply.result_json == '{"app":"[redacted]","note":"\\"[redacted]\\"","n":1.10}'
 
 
 @pytest.mark.parametrize("method", ["GET", "PUT", "DELETE", "POST"])
@@ -156,6 +187,12 @@ async def test_an_envelope_says_what_happened(api, answer, ending, shown):
         ({"code": "errcode", "success": [0, None], "result": ""}, b"[Bad Gateway", "crash", None),
         ({"code": "head.rc", "success": "0000", "result": "x.y"}, {"head": {"rc": "0000"}, "x": {"y": 2}}, "ok", 2),
         ({}, {"code": 500, "msg": "系统异常"}, "crash", None),
+        ({}, {"code": 200, "msg": "操作成功"}, "crash", None),
+        ({}, {"code": 0.0, "data": 1}, "ok", 1),
+        ({"success": 1}, {"code": 0}, "tool_error", {"code": 0}),
+        ({}, {"code": 0, "msg": "ok"}, "ok", None),
+        ({}, {"code": 0, "rows": [1]}, "ok", {"code": 0, "rows": [1]}),
+        ({"unknown": [7]}, '{"code":7,"msg":"系统繁忙"}'.encode("gbk"), "crash", None),
         ({"errors": [-1]}, {"code": -1}, "tool_error", {"code": -1}),
         ({"unknown": []}, {"code": 500}, "tool_error", {"code": 500}),
         ({"errors": ["4*"]}, {"code": 777}, "crash", None),

@@ -33,6 +33,29 @@ def servers_file(folder, **servers):
     return path
 
 
+async def test_an_mcp_upstream_is_promoted_with_its_levels_and_rolled_back(server, reach, tmp_path):
+    async def cli(*arguments):
+        result = await asyncio.to_thread(server.cli, *arguments)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    async def status():
+        return (await asyncio.to_thread(reach.execute, "depot_echo", {})).status
+
+    depot, without, promoted = Warehouse(), tmp_path / "without", tmp_path / "with"
+    await cli("export", without)
+    async with depot.listening():
+        await cli("import", "mcp", depot.url, "--name", "depot", "--accept-levels")
+        await cli("export", promoted)
+        await cli("apply", without)
+        assert await status() == "not_found"
+        await cli("apply", promoted)
+        assert (await status(), await cli("diff", promoted)) == ("ok", "No differences.\n")
+        await cli("apply", without)
+    assert "will appear once it answers" in await cli("apply", promoted)
+    await cli("apply", without)
+
+
 async def test_two_servers_with_the_same_tools_stay_apart_in_sync_and_through_a_restart(server, reach, tmp_path):
     def status(tool):
         return reach.execute(tool, {}).status

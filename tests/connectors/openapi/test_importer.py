@@ -127,6 +127,9 @@ def test_names_are_readable_distinct_and_do_not_depend_on_order():
         ("POST /coupon/get", "领取优惠券", "write"),
         ("POST /bill/query", "查询并扣款", "sensitive"),
         ("POST /thing", "", "write"),
+        ("POST /lists", "", "write"),
+        ("POST /pages/{id}", "Duplicate page", "write"),
+        ("POST /order/refund", "Refund an order on the list", "sensitive"),
         ("PUT /info", "", "write"),
         ("DELETE /orders/{id}", "", "sensitive"),
         ("GET /refunds/{id}", "", "readonly"),
@@ -224,6 +227,12 @@ def test_an_unknown_type_or_reference_is_opened_with_a_warning():
     found = imported({"/do": {"post": with_body({"properties": {"a": {"type": "strng"}, "b": ref("Gone")}})}})
     assert json.loads(found.tools[0].definition.parameters_json)["properties"] == {"a": {}, "b": {}}
     assert sorted(("strng" in warning, "Gone" in warning) for warning in found.warnings) == [(0, 1), (1, 0)]
+
+
+def test_a_limit_that_is_no_number_is_left_out_with_a_warning():
+    fields = {"a": STRING | {"maxLength": "32位"}, "b": INTEGER | {"minimum": "1", "exclusiveMinimum": True}}
+    (warning,) = imported({"/do": {"post": with_body({"properties": fields})}}).warnings
+    assert "maxLength: 32位" in warning
 
 
 def test_a_vast_graph_of_schemas_is_cut_and_says_so():
@@ -418,3 +427,9 @@ def test_no_damage_crashes_the_importer_or_loses_an_operation(data):
     except SetupError:
         return
     assert len(found.tools) + len(found.skipped) == len(list(document.routes()))
+
+
+def test_a_password_in_a_documents_address_is_refused_and_not_shown(api):
+    with pytest.raises(SetupError, match="download the document") as refused:
+        Document.load(api.url.replace("//", "//reader:hunter2@"))
+    assert "hunter2" not in str(refused.value)
