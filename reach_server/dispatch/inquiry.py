@@ -56,13 +56,13 @@ async def read_inquiry(request: DispatchRequest, permitted: Permitted, policy: D
         zone = find_zone(request.time_zone or policy.time_zone)
     except ValueError as error:
         raise InvalidRequest(str(error)) from None
-    intent = functools.cache(lambda: read_intent(query))
-    if len(query) > _LONG_QUERY:
-        await asyncio.to_thread(intent)
     if len(history) > _LONG_HISTORY:
         context = await asyncio.to_thread(read_history, history, query)
     else:
         context = read_history(history, query)
+    intent = functools.cache(lambda: read_intent(query, " ".join(text for _, text in context.messages)))
+    if len(query) > _LONG_QUERY:
+        await asyncio.to_thread(intent)
     previous = permitted.get(context.previous_tool) if context.previous_tool else None
     context.previous_tool = previous.name if previous else ""
     return Inquiry(

@@ -76,6 +76,18 @@ def requested(query):
         "帮我取消退款",
         "我要退款，算了",
         "商家把我的订单取消了",
+        "Cancel my order? No way",
+        "Once the parcel comes back, refund the order",
+        "Refund the order only after Tom approves it",
+        "I'd like to cancel my order. Is there a fee?",
+        "I want to cancel my order but I'm not sure yet",
+        "Change address option missing in app",
+        "They take my money and then cancel my order",
+        "Send me my contact list",
+        "Remind me to send money to Anna",
+        "等经理批了再帮我取消订单",
+        "我想取消订单，会扣手续费吗",
+        "谢谢你帮我退款",
     ],
 )
 def test_these_ask_for_no_write(query):
@@ -92,6 +104,10 @@ def test_these_ask_for_no_write(query):
         ("I'd like my order cancelled", "order_cancel"),
         ("Don't refund it, just cancel the order", "order_cancel"),
         ("ＣＡＮＣＥＬ my membership", "subscription_cancel"),
+        ("You charged me twice, refund the order", "refund_submit"),
+        ("Cancel my order, when will I get the money?", "order_cancel"),
+        ("Refund the order, it was broken when it arrived", "refund_submit"),
+        ("等了三天还没发货，帮我取消订单", "order_cancel"),
         ("Buy the red kettle", "order_create"),
         ("Send $50 to Anna", "money_transfer"),
         ("Rotate the billing key", "key_rotate"),
@@ -105,6 +121,16 @@ def test_these_ask_for_no_write(query):
 )
 def test_a_command_asks_for_its_own_write_and_no_other(query, name):
     assert requested(query) == {name}
+
+
+@pytest.mark.parametrize("query", ["Cancel it", "那就取消吧"])
+def test_it_is_what_the_last_turns_were_about(shop, query):
+    def vouched(earlier):
+        found = shop.reach.dispatch(query, history=[{"role": "user", "content": earlier}], min_score=0, top_k=20)
+        return not candidate(found, "order_cancel").needs_confirmation
+
+    assert vouched("我的订单发货了吗")
+    assert not vouched("明天有什么会议")
 
 
 PIECES = [

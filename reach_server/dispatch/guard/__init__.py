@@ -19,18 +19,18 @@ _SENTENCE_END = re.compile(r"(?<=[?!。\n])|(?<=\.)\s")
 _QUOTED = re.compile(r"\"[^\"]{1,300}\"|“[^“”]{1,300}”|「[^「」]{1,300}」|(?<!\w)'[^']{1,300}'(?!\w)|`[^`]{1,300}`")
 _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}(?![\w-])")
-_GOODS = things("product item")
+_GOODS, _MONEY = things("product item"), things("money payment funds cash")
 _FOUND_FIRST = ACQUIRING | {"play"}
 # As parts of the best candidate's share.
 _CONSIDERED, _NEGLIGIBLE = 0.2, 0.01
 _LONGEST_SENTENCE = 1000
 
 
-def read_intent(query: str) -> Intent:
+def read_intent(query: str, earlier: str = "") -> Intent:
     text = normal(query).strip()
     # What is quoted is a title or somebody else's words.
     text = text[1:-1] if _QUOTED.fullmatch(text) else _QUOTED.sub("X", text)
-    intent = Intent()
+    intent = Intent(earlier=earlier)
     for sentence in _SENTENCE_END.split(text):
         if len(sentence := " ".join(sentence.split())) <= _LONGEST_SENTENCE:
             language = chinese if len(_HAN.findall(sentence)) > len(_LATIN_WORD.findall(sentence)) else english
@@ -48,7 +48,7 @@ def guard(read: Callable[[], Intent], candidates: list[Candidate]) -> None:
     for wish in intent.wishes:
         # "Book a hotel in Rome" has to find one first, if the user also asks or a search fits better than the booking.
         looking = wish.unchosen and wish.action in _FOUND_FIRST and (intent.asks or candidates[0] is not writes[0])
-        if not (wish.tentative or looking) and (meant := _meant(wish, writes)):
+        if not (wish.tentative or looking) and (meant := _meant(wish, writes, intent.earlier)):
             meant.requested = effects(meant.tool).actions.isdisjoint(intent.refused)
     # An agent stands for many actions, and its own writes pass through the guard again.
     if intent.wishes and writes[0].tool.is_agent:
@@ -65,7 +65,7 @@ def _may_write(candidate: Candidate, best: Candidate) -> bool:
     return not tool.is_agent and candidate.share >= _NEGLIGIBLE * best.share and bool(effects(tool).actions)
 
 
-def _meant(wish: Wish, writes: list[Candidate]) -> Candidate | None:
+def _meant(wish: Wish, writes: list[Candidate], earlier: str) -> Candidate | None:
     """One verb vouches for one tool at most: "cancel my order" leaves the subscription be."""
     able = [(write, tool) for write in writes if _performs(tool := effects(write.tool), wish)]
     if agreeing := [(write, tool) for write, tool in able if _same_object(wish, tool)]:
@@ -80,13 +80,18 @@ def _meant(wish: Wish, writes: list[Candidate]) -> Candidate | None:
     comparable = tool.chinese or wish.about & tool.mentions or not all(map(_HAN.match, wish.thing))
     other_language = not comparable and write is writes[0]
     sells_anything = wish.action == "buy" and not _GOODS.isdisjoint(tool.subject)
-    needs_object = wish.thing and wish.action and wish.action not in SELF_CONTAINED
+    # "Cancel it", after a turn about a meeting, is not for the order.
+    about_another = earlier and not wish.about and things(earlier).isdisjoint(tool.mentions)
+    needs_object = (wish.thing or about_another) and wish.action and wish.action not in SELF_CONTAINED
     return write if not needs_object or other_language or sells_anything else None
 
 
 def _performs(tool: Effects, wish: Wish) -> bool:
     if not wish.action:
         return any(wish.text.startswith(verb) if verb[0] == " " else verb in wish.text for verb in tool.verbs)
+    # "Send $50" pays, but "send me the invoice" does not.
+    if wish.action == "send" and "pay" in tool.actions and _MONEY.isdisjoint(wish.about):
+        return False
     return wish.action in tool.actions or not tool.actions.isdisjoint(NEAR.get(wish.action, ()))
 
 

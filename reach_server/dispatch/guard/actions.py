@@ -25,13 +25,15 @@ delete: delete remove erase clear wipe purge drop discard destroy empty get-rid-
 buy: buy purchase order | purchase order | 购买 下单 订购 采购 买
 book: book reserve schedule arrange rent hire | booking reservation appointment | 预订 预定 预约 安排 租用 订 约
 create: create make generate submit file register raise issue open place apply request initiate process set-up log \
-put-in post write draft | | 创建 新建 生成 提交 登记 注册 申请 发起 办理 开具 建立 录入 建 开 提
+put-in post write | | 创建 新建 生成 提交 登记 注册 申请 发起 办理 开具 建立 录入 建 开 提
+draft: draft | | 起草
 add: add save insert append attach put store upload import | | 添加 新增 加入 保存 收藏 上传 导入 加
 change: change update edit modify set adjust rename move correct reschedule postpone switch increase decrease lower \
 reduce mark configure amend turn-up turn-down upgrade downgrade | change update | \
 修改 更改 更新 变更 编辑 设置 设定 调整 改期 改签 改约 推迟 重命名 标记 升级 降级 换成 改 设 调
-send: send email mail forward share notify message text resend reply invite remind | | \
-发送 转发 分享 通知 回复 邀请 提醒 重发 补发 发 寄
+send: send email mail forward share notify message text resend reply invite | | \
+发送 转发 分享 通知 回复 邀请 重发 补发 发 寄
+remind: remind | | 提醒
 publish: publish deploy release tweet | | 发布 部署 上线 上架
 start: start enable activate resume launch turn-on switch-on | | 启动 启用 开启 打开 激活 恢复
 stop: stop pause disable deactivate suspend turn-off switch-off shut-down mute | | 停止 暂停 停用 禁用 关掉 下架 关
@@ -54,11 +56,12 @@ NEAR = {
     "delete": ("cancel", "unsubscribe"),
     "buy": ("book",),
     "book": ("buy", "create"),
-    "create": ("add", "book", "buy", "send", "publish"),
+    "create": ("add", "book", "buy", "send", "publish", "draft"),
+    "draft": ("create",),
     "add": ("create",),
     "change": ("create", "add", "skip"),
     "exchange": ("change",),
-    "send": ("pay",),
+    "send": ("pay", "remind"),
     "play": ("start",),
     "start": ("play", "create", "change"),
     "stop": ("close", "unsubscribe", "change"),
@@ -152,6 +155,8 @@ class Intent:
     """Some part of the request is a question or a lookup."""
     searches: bool = False
     """An earlier clause looks for something, so the user has not yet seen what a later one would act on."""
+    earlier: str = ""
+    """The last turns, which say what "it" is."""
 
     @property
     def only_asks(self) -> bool:

@@ -35,9 +35,15 @@ _REFUSAL = re.compile(
 _RETRACTION = re.compile(
     r"(?:算了|不用了|先别|先不要|先不用|等等|等一下|开玩笑的?|[该要]?(?:怎么|如何)(?:操作|弄|办理?|做|申请))[吧啊呢]?\W*$"
 )
-_CONDITION = re.compile(r"(?:如果|假如|要是|万一)(?!可以|方便)|(?<!可以)(?<!方便)的话")
+_CONDITION = re.compile(
+    r"(?:如果|假如|要是|万一)(?!可以|方便)|(?<!可以)(?<!方便)的话|"
+    r"(?:^|[,\s先])等(?![了这那不好半得级]).{1,20}?[再后就]|了再|(?<![然最])后,?再"
+)
+_HESITATION = re.compile(
+    r"没想好|没决定|还在犹豫|(?:手续费|违约金|扣钱|扣费|收费)[吗么]|(?:有没有|要不要|会不会)[扣收]?(?:手续费|违约金|钱|费)"
+)
 _NOT_NOW = re.compile(
-    r"已经|刚才?|之前|昨天|上次|曾经|考虑|可能|也许|以后|没|[他她]们?[说要想]|说|翻译|商家|卖家|被|你们$"
+    r"已经|刚才?|之前|昨天|上次|曾经|考虑|可能|也许|以后|没|[他她]们?[说要想]|说|翻译|商家|卖家|被|你们$|谢[你您]们?$"
 )
 _HOW_IT_WORKS = "政策|规定|流程|条件|方法|期限|时效|手续费|须知|入口|步骤|教程|进度"
 _INFORMATION = f"{_HOW_IT_WORKS}|规则|状态|记录|方式|时间|费用|说明|详情|明细|历史|结果|情况|标准|信息|问题|金额"
@@ -63,7 +69,9 @@ def read(sentence: str, intent: Intent) -> None:
             intent.wishes.clear()
         elif clause.strip():
             commanding = _read_clause(clause, bool(polite), commanding, intent)
-    if _CONDITION.search(sentence):
+    if _HESITATION.search(sentence):
+        intent.doubt(0)
+    elif _CONDITION.search(sentence):
         intent.doubt(earlier)
 
 

@@ -36,7 +36,7 @@ _VERBS = {" ".join(map(stem, verb.split())): action for verb, action in VERBS.it
 _NOUNS = {stem(noun): action for noun, action in NOUNS.items()}
 # In a name these are objects, unless it has no other verb: order_cancel, send_email, but place_order.
 _OFTEN_NOUNS = frozenset(
-    map(stem, ["order", "email", "mail", "message", "text", "file", "issue", "log", "post", "store"])
+    map(stem, ["order", "email", "mail", "message", "text", "file", "issue", "log", "post", "store", "draft"])
 )
 _SLIGHT = ("create", "start")
 

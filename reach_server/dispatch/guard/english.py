@@ -41,13 +41,25 @@ _RETRACTIONS = (
 )
 _RETRACTION = pattern(rf"(?:{'|'.join(_RETRACTIONS)})\W*$")
 _SOMEDAY = pattern(r"\b(?:someday|some day|eventually|hypothetically|in theory|maybe|perhaps)\b")
-_CONDITION = pattern(r"\b(?:(?<!check )(?<!see )if(?! possible| you| that's ok)|unless|in case|suppose)\b")
+_CONDITIONS = (
+    r"(?<!check )(?<!see )if(?! possible| you| that's ok)|unless|in case|suppose|assuming|provided that|or only",
+    r"only (?:after|when|once)",
+    # What has yet to happen: "once the goods arrive".
+    r"(?<!me )(?<!know )(?:when|after|once|as soon as) (?!(?:you|will|do|does|did|can|is|are|that)\b)(?:\w+ ){1,3}?"
+    r"(?:is|are|has|have|(?:arrive|come|get|approve|confirm|sign|say|ship|receive|return|clear|agree)s?|repl(?:y|ies))",
+)
+_CONDITION = pattern(rf"\b(?:{'|'.join(_CONDITIONS)})\b")
+_HESITATION = pattern(
+    r"\b(?:not sure(?: yet)?\W*$|(?:haven'?t|not) decided|(?:will|would|do) (?:i|we) (?:be|get) charged|"
+    r"(?:is|are|will|would) there (?:be )?(?:an?|any) (?:\w+ )?(?:fee|charge|penalty|cost))"
+)
+_NARRATED = pattern(r"(?:you|they|he|she|someone|people)\b")
 _REPORTED = pattern(r"\b(?:says?|said|wrote|reads|told|asked|asks|translate|means?|example|options?)\b")
 
 
 def read(sentence: str, intent: Intent) -> None:
     # In "how do I find an order and cancel it", the second clause is still part of the question.
-    commanding, earlier = True, len(intent.wishes)
+    commanding, narrating, earlier = True, False, len(intent.wishes)
     parts, questioned = _CLAUSES.split(sentence), sentence.endswith("?")
     for joint, clause in zip(["", *parts[1::2]], parts[::2], strict=True):
         clause = _after(_FILLER, clause.strip())
@@ -55,11 +67,16 @@ def read(sentence: str, intent: Intent) -> None:
             intent.wishes.clear()
         elif any(map(str.isalnum, command := _after(_LEAD_IN, clause))):
             explicit = command != clause and (commanding or joint != ": ")
-            if explicit or commanding:
+            # In "they cancel my order and then charge me", the second verb has the subject of the first.
+            carried_on = narrating and joint in ("and", "then") and not explicit
+            narrating = carried_on or bool(_NARRATED.match(command))
+            if explicit or (commanding and not carried_on):
                 commanding = _read_clause(command, explicit, questioned and (explicit or not joint), intent)
             elif joint == "or" and intent.refused:
                 intent.refused.update(first_action(clause))
-    if _CONDITION.search(sentence):
+    if _HESITATION.search(sentence):
+        intent.doubt(0)
+    elif _CONDITION.search(sentence):
         intent.doubt(earlier)
 
 
@@ -86,7 +103,8 @@ def _read_clause(clause: str, explicit: bool, questioned: bool, intent: Intent) 
     if _SOMEDAY.search(clause):
         return False
     if wish := wish_in(clause, explicit, questioned):
-        intent.add(wish)
+        echoed = questioned and not explicit and clause.endswith("?") and VERB.match(clause)  # "Cancel my order?"
+        intent.add(dataclasses.replace(wish, tentative=True) if echoed else wish)
         if wish.action:
             return True
     return not (_INDIRECT.search(clause) or _REPORTED.search(clause))

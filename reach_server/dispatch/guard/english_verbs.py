@@ -47,7 +47,10 @@ _THE_ACTION = pattern(
 _DONE = pattern(r" (?:my|the|this|that|it|them)\b(?: [\w-]+){0,3}? (?:to be )?(\w+ed)\b\W*(?:please\W*)?$")
 _CHECKS = pattern(r"^ (?:that|if|whether)\b|\b(?:is|was|has|have|went|status)\b")
 _SUBORDINATE = pattern(r"\b(?:that|which|who|if|when|since|as|i|it|we|you|they|he|she|where|while|until)\b")
-_FINITE = pattern(r"\b(?:is|are|was|were|has|have|had|does|did|will|won|keeps|seems|takes|failed|came)(?:n?'t)?\b")
+_STATEMENT = pattern(
+    r"\b(?:(?:is|are|was|were|has|have|had|does|did|will|won|keeps|seems|takes|failed|came)(?:n?'?t)?|vs|versus|"
+    r"(?:never|not) \w+(?:ed|ing)|(?:button|link|option|feature|page|form) (?:missing|broken|gone|expired))\b"
+)
 
 
 def first_action(text: str) -> list[str]:
@@ -127,7 +130,7 @@ def _is_command(verb: str, rest: str, explicit: bool, questioned: bool) -> bool:
         return False
     if verb in NOUNS and action in SELF_CONTAINED and not has_object and not _BARE_OBJECT.match(rest):
         return False
-    if _FINITE.search(_SUBORDINATE.split(rest, maxsplit=1)[0]) and not (determined and action and verb != "order"):
+    if _STATEMENT.search(_SUBORDINATE.split(rest, maxsplit=1)[0]) and not (determined and action and verb != "order"):
         return False
     informs = action not in ("change", "delete") and _INFORMATION_FIRST.match(rest)
     return bool(has_object or not (questioned or informs))
