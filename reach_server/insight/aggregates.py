@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from reach_server.insight import counts
 from reach_server.insight.periods import DAY, Period, Retention
-from reach_server.insight.tally import NO_TOOL, Row, Tally
+from reach_server.insight.tally import MOST_ASKERS, NO_TOOL, Row, Tally, asker_mark
 from reach_server.store.store import Arg, Script, Store
 
 T = TypeVar("T")
+Entry = tuple[Arg, ...]
 
 TOTAL = "*"
 """The row that holds the sum of a period. No tool can have this name."""
@@ -55,19 +56,41 @@ for k = 2, 4 do redis.call('EXPIREAT', KEYS[k], ARGV[k]) end
 """
 )
 # A score's fraction is the time, so that among equally rare requests the oldest gives way.
+# Three more KEYS hold who made each request, and ARGV has triples.
 _ADD_UNMET = Script(
     _ONCE
     + f"""
 for k = 2, 4 do
-  for i = 5, #ARGV, 2 do
+  for i = 5, #ARGV, 3 do
     local count = math.floor(tonumber(redis.call('ZSCORE', KEYS[k], ARGV[i]) or 0)) + ARGV[i + 1]
     redis.call('ZADD', KEYS[k], count + now / 1e13, ARGV[i])
+    local askers = redis.call('HGET', KEYS[k + 3], ARGV[i]) or ''
+    for mark in string.gmatch(ARGV[i + 2], '[^,]+,') do
+      if #askers < {MOST_ASKERS} * #mark and not string.find(askers, mark, 1, true) then
+        askers = askers .. mark
+        redis.call('HSET', KEYS[k + 3], ARGV[i], askers)
+      end
+    end
   end
-  redis.call('ZREMRANGEBYRANK', KEYS[k], 0, {-_UNMET_KEPT - 1})
+  for _, rare in ipairs(redis.call('ZRANGE', KEYS[k], 0, {-_UNMET_KEPT - 1})) do
+    redis.call('ZREM', KEYS[k], rare)
+    redis.call('HDEL', KEYS[k + 3], rare)
+  end
   redis.call('EXPIREAT', KEYS[k], ARGV[k])
+  redis.call('EXPIREAT', KEYS[k + 3], ARGV[k])
 end
 """
 )
+# KEYS: a period's requests and their askers. ARGV: one asker.
+_ERASE_UNMET = Script("""
+local flat = redis.call('HGETALL', KEYS[2])
+for i = 1, #flat, 2 do
+  if string.find(flat[i + 1], ARGV[1], 1, true) then
+    redis.call('ZREM', KEYS[1], flat[i])
+    redis.call('HDEL', KEYS[2], flat[i])
+  end
+end
+""")
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
@@ -85,27 +108,28 @@ class Aggregates:
     def queue(self, tally: Tally) -> None:
         self._unnamed |= tally.reasons
         totals: defaultdict[int, Row] = defaultdict(lambda: defaultdict(float))
-        rows: defaultdict[int, list[Arg]] = defaultdict(list)
+        rows: defaultdict[int, list[Entry]] = defaultdict(list)
         for (minute, tool), row in tally.rows.items():
             total = totals[minute]
             for column, count in row.items():
                 total[column] += count
             if tool != NO_TOOL and row:
-                rows[minute] += (tool, counts.pack(row))
+                rows[minute].append((tool, counts.pack(row)))
         for minute, total in totals.items():
-            self._queue(_ADD_ROWS, "rows", minute, [TOTAL, counts.pack(total), *rows[minute]])
-        unmet: defaultdict[int, list[Arg]] = defaultdict(list)
+            self._queue(_ADD_ROWS, ["rows"], minute, [(TOTAL, counts.pack(total)), *rows[minute]])
+        unmet: defaultdict[int, list[Entry]] = defaultdict(list)
         for (minute, request), count in tally.unmet.most_common(_UNMET_KEPT):
-            unmet[minute] += (request, count)
-        for minute, pairs in unmet.items():
-            self._queue(_ADD_UNMET, "unmet", minute, pairs)
+            unmet[minute].append((request, count, "".join(tally.askers[minute, request])))
+        for minute, entries in unmet.items():
+            self._queue(_ADD_UNMET, ["unmet", "askers"], minute, entries)
 
-    def _queue(self, script: Script, kind: str, minute: int, pairs: list[Arg]) -> None:
+    def _queue(self, script: Script, kinds: list[str], minute: int, entries: list[Entry]) -> None:
         periods = self._retention.holding(minute)
-        keys = [self._writer, *(self._key(kind, period) for period in periods)]
-        for chunk in chunks(pairs, 2 * _WRITTEN_AT_ONCE):
+        keys = [self._writer, *(self._key(kind, period) for kind in kinds for period in periods)]
+        for chunk in chunks(entries, _WRITTEN_AT_ONCE):
+            flat = [part for entry in chunk for part in entry]
             self._writes += 1
-            self._outbox.append((script, keys, [self._writes, *map(self._retention.expiry, periods), *chunk]))
+            self._outbox.append((script, keys, [self._writes, *map(self._retention.expiry, periods), *flat]))
 
     async def send(self) -> None:
         """One at a time. After a StoreUnavailable, the next call goes on where this one stopped."""
@@ -156,6 +180,11 @@ class Aggregates:
                 for request, score in zip(flat[::2], flat[1::2], strict=True):
                     requests[request.decode()] += int(float(score))
         return requests
+
+    async def erase_unmet(self, user_id: str) -> None:
+        for chunk in chunks(self._retention.kept(self._store.now()), 8):
+            keys = ([self._key("unmet", period), self._key("askers", period)] for period in chunk)
+            await asyncio.gather(*(self._store.run(_ERASE_UNMET, pair, [asker_mark(user_id)]) for pair in keys))
 
     def _key(self, kind: str, period: Period) -> str:
         return self._store.key("report", kind, str(period))

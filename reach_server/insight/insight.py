@@ -72,6 +72,12 @@ class Insight:
         await self._records.flush()
         await asyncio.shield(self._tasks.start(self.ledger.flush()))
 
+    async def erase(self, user_id: str) -> None:
+        """Forget a user's feedback, and their requests that nothing fitted. The counts name nobody, and stay."""
+        await self.flush()
+        await self.ledger.traffic.erase(user_id)
+        await self.ledger.aggregates.erase_unmet(user_id)
+
     def lint(self, tool: Tool) -> list[Finding]:
         return lint(tool)
 

@@ -48,6 +48,14 @@ class Retention:
     def holding(self, time: int) -> list[Period]:
         return [Period(size, time - time % size) for size in self._kept]
 
+    def kept(self, now: float) -> list[Period]:
+        """Every period that may not have expired yet."""
+        return [
+            Period(size, number * size)
+            for size, kept in self._kept.items()
+            for number in range(int(now - kept - MINUTE) // size - 1, int(now) // size + 2)
+        ]
+
     def expiry(self, period: Period) -> int:
         return period.start + period.size + self._kept[period.size] + MINUTE
 

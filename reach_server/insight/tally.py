@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from agent_reach.v1 import call_pb2, dispatch_pb2
 from agent_reach.v1.call_pb2 import CallRecord
 from agent_reach.v1.dispatch_pb2 import DispatchRecord, FeedbackRecord
+from reach_server import jsontext
 from reach_server.catalog.tool import Tool
 from reach_server.insight import counts
 from reach_server.insight.periods import MINUTE, micros
@@ -16,8 +17,14 @@ _UNFIT = (dispatch_pb2.LAYER_NONE, dispatch_pb2.LAYER_HUMAN_QUEUE)
 _UNEXPLAINED = (call_pb2.STATUS_OK, call_pb2.STATUS_NEEDS_CONFIRMATION, call_pb2.STATUS_OUTCOME_UNKNOWN)
 _STILL_WAITING = (call_pb2.STATUS_NEEDS_CONFIRMATION, call_pb2.STATUS_INVALID_ARGUMENTS)
 _UNMET_CHARACTERS = 200
+MOST_ASKERS = 10
+"""Words that more users than this have typed are nobody's own, and are not erased with a later one."""
 
 Row = defaultdict[int, float]
+
+
+def asker_mark(user_id: str) -> str:
+    return f"{jsontext.digest(user_id)[:12]},"
 
 
 class Tally:
@@ -28,6 +35,8 @@ class Tally:
         self.reasons: set[tuple[int, str]] = set()
         self.unmet: Counter[tuple[int, str]] = Counter()
         """By minute and request."""
+        self.askers: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
+        """Who made each of the `unmet`, as `asker_mark`s."""
 
     def __len__(self) -> int:
         return len(self.rows) + len(self.unmet)
@@ -73,7 +82,10 @@ class Tally:
             row[counts.MODEL_MICROS] += micros(dispatch.model_duration)
         if dispatch.layer in _UNFIT:
             row[counts.NO_FIT] += 1
-            self.unmet[time - time % MINUTE, " ".join(dispatch.query[:_UNMET_CHARACTERS].split())] += 1
+            unmet = time - time % MINUTE, " ".join(dispatch.query[:_UNMET_CHARACTERS].split())
+            self.unmet[unmet] += 1
+            if dispatch.user_id and len(self.askers[unmet]) < MOST_ASKERS:
+                self.askers[unmet].add(asker_mark(dispatch.user_id))
 
     def feedback(self, feedback: FeedbackRecord) -> None:
         dispatch = feedback.dispatch

@@ -60,6 +60,7 @@ async def erase_learning(parts: Parts, caller: Caller, request: pb.EraseLearning
     if not request.user_id:
         raise InvalidRequest("user_id is required")
     removed = await parts.funnel.recall.learning.erase(request.user_id)
+    await parts.insight.erase(request.user_id)
     # The audit trail is not told the id of someone who asked to be forgotten.
     await parts.records.change(caller.principal, "learning_erased", "a user", f"{removed} lessons")
     await parts.funnel.settled()

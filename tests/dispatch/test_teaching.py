@@ -5,6 +5,7 @@ import pytest
 
 from agent_reach import AccessDenied, InvalidRequest, NotFound
 from agent_reach.v1 import learning_service_pb2 as pb
+from agent_reach.v1.report_service_pb2 import ReportRequest
 from tests.dispatch.shop import SHOP, candidate, names, turn
 from tests.support import wait_until
 
@@ -102,6 +103,21 @@ def test_lessons_can_be_listed_erased_and_reset(shop):
     assert listed() == {"coupon_list": 2}
     assert shop.cli("learning", "reset").exit_code == 2
     assert shop.cli("learning", "reset", "coupon_list").exit_code == 0 and listed() == {}
+
+
+def test_erasing_a_user_takes_their_words_out_of_the_report_and_the_kept_feedback(server, reach):
+    reach.register(SHOP)
+    words = {"ann": "Who painted the ceiling of my chapel?", "bob": "How far away is Neptune?"}
+    for user, query in words.items():
+        reach.feedback(reach.dispatch(query, user=user, min_score=1).dispatch_id, tool="coupon_list")
+
+    def kept():
+        missing = {text for group in reach.rpc(ReportRequest()).missing for text in group.examples}
+        return missing, {sample.query for sample in server.run(server.parts.insight.ledger.traffic.read()).samples}
+
+    assert kept() == (set(words.values()), set(words.values()))
+    reach.rpc(pb.EraseLearningRequest(user_id="ann"))
+    assert kept() == ({words["bob"]}, {words["bob"]})
 
 
 def test_an_operator_of_one_domain_reaches_no_other(shop):

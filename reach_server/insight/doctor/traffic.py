@@ -63,10 +63,20 @@ class TrafficLog:
             self._store.post("LTRIM", self._key, 0, _MOST_FEEDBACK - 1)
             self._store.post("EXPIRE", self._key, self._kept_seconds)
 
-    async def read(self) -> Traffic:
+    async def erase(self, user_id: str) -> None:
+        wanted = user_id.encode()
+        for row in await self._feedback_rows():
+            if wanted in row and FeedbackRecord.FromString(row).dispatch.user_id == user_id:
+                await self._store.call("LREM", self._key, 0, row)
+
+    async def _feedback_rows(self) -> list[bytes]:
         rows: list[bytes] = []
         while page := await self._store.call("LRANGE", self._key, len(rows), len(rows) + READ_AT_ONCE - 1):
             rows += page
+        return rows
+
+    async def read(self) -> Traffic:
+        rows = await self._feedback_rows()
         calls: list[CallRecord] = []
         async for _, call in self._records.calls.scan():
             calls.append(call)
