@@ -9,7 +9,7 @@ from reach_server.catalog.tool import Tool
 from reach_server.connectors.connector import MAY_HAVE_RUN, Ending, Reply
 from reach_server.errors import InvalidRequest
 from reach_server.gateway.call import Call
-from reach_server.gateway.results import Results
+from reach_server.gateway.results import Results, content_without_hidden
 from reach_server.records.redaction import Mask, redact_json
 
 _SUMMARY = 500
@@ -64,7 +64,9 @@ def note(record: CallRecord, reply: Reply, mask: Mask) -> None:
 
 async def respond(results: Results, call: Call, reply: Reply) -> ExecuteResponse:
     tool = call.tool
-    response = ExecuteResponse(status=status_of(reply, tool.writes), content_json=reply.content_json)
+    response = ExecuteResponse(status=status_of(reply, tool.writes))
+    if reply.content_json:
+        response.content_json = content_without_hidden(reply.content_json, tool.definition.result_view)
     if reply.ending == Ending.OK:
         await _check_result(tool, reply, response)
     else:
