@@ -53,6 +53,8 @@ _HESITATION = pattern(
     r"\b(?:not sure(?: yet)?\W*$|(?:haven'?t|not) decided|(?:will|would|do) (?:i|we) (?:be|get) charged|"
     r"(?:is|are|will|would) there (?:be )?(?:an?|any) (?:\w+ )?(?:fee|charge|penalty|cost))"
 )
+# "Cancel my order?" repeats someone in surprise. With details, it is a request that dropped its "can you".
+_ECHO = pattern(rf"{VERB.pattern}(?: \S+){{0,4}}\?$")
 _NARRATED = pattern(r"(?:you|they|he|she|someone|people)\b")
 _REPORTED = pattern(r"\b(?:says?|said|wrote|reads|told|asked|asks|translate|means?|example|options?)\b")
 
@@ -103,7 +105,7 @@ def _read_clause(clause: str, explicit: bool, questioned: bool, intent: Intent) 
     if _SOMEDAY.search(clause):
         return False
     if wish := wish_in(clause, explicit, questioned):
-        echoed = questioned and not explicit and clause.endswith("?") and VERB.match(clause)  # "Cancel my order?"
+        echoed = questioned and not explicit and _ECHO.match(clause)
         intent.add(dataclasses.replace(wish, tentative=True) if echoed else wish)
         if wish.action:
             return True
