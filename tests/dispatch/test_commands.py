@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from agent_reach.v1.dispatch_service_pb2 import DispatchResponse
 from reach_server.cli.evaluate.figures import figures
 from reach_server.cli.evaluate.suite import Labelled, Suite, read_suite
-from reach_server.cli.evaluate.trial import Outcome, Trial
+from reach_server.cli.evaluate.trial import Outcome, Trial, trial_settings
 from reach_server.cli.main import reach
 from reach_server.errors import SetupError
 from reach_server.settings.policy import Policy
@@ -98,3 +98,13 @@ def test_a_request_file_may_be_as_people_save_it(write):
 def test_a_bad_request_file_is_refused_with_its_line(write, rows, cause):
     with pytest.raises(SetupError, match=cause):
         read_suite(write("tools.jsonl", SHOP), write("queries.jsonl", rows), None, None)
+
+
+def test_eval_takes_the_models_key_from_its_variable_but_not_productions_redis(tmp_path, monkeypatch):
+    config = tmp_path / "reach.yaml"
+    config.write_text("model: {name: small}\n")
+    monkeypatch.setenv("REACH_MODEL__API_KEY", "secret")
+    monkeypatch.setenv("REACH_REDIS_URL", "redis://127.0.0.1:1")
+    settings = trial_settings(config, None, None)
+    assert settings["model"] == {"name": "small", "api_key": "secret"} and "redis_url" not in settings
+    assert "model" not in trial_settings(None, None, None)

@@ -1,5 +1,6 @@
 """A suite played through a throwaway server's real RPCs."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from agent_reach.v1.user_pb2 import User
 from reach_server.cli.evaluate.suite import Labelled, Suite
 from reach_server.errors import SetupError
 from reach_server.files import read_document
-from reach_server.settings import load
+from reach_server.settings import from_variables, load
 from reach_server.settings.policy import Policy
 
 T = TypeVar("T")
@@ -47,6 +48,9 @@ def trial_settings(config: Path | None, top_k: int | None, min_score: float | No
     load(config)  # A mistake is reported with the file's name.
     document = (read_document(config) if config else None) or {}
     settings = {section: document[section] for section in _SECTIONS if document.get(section)}
+    # A model's key is kept out of the file.
+    variables = from_variables(os.environ)
+    settings = {section: keys | (variables.get(section) or {}) for section, keys in settings.items()}
     overrides = {key: value for key, value in {"top_k": top_k, "min_score": min_score}.items() if value is not None}
     return settings | {"reach_policy": settings.get("reach_policy", {}) | overrides, "http": {"listen": None}}
 
