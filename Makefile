@@ -19,7 +19,7 @@ test: .venv/.dev
 	$(MAKE) conformance
 
 conformance: .venv/.dev
-	$(BIN)/pytest tests/conformance
+	$(BIN)/pytest tests/conformance -n 3 --dist loadgroup
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos.storm $(ARGS)

@@ -72,7 +72,8 @@ async def refuse_later():
         (lambda: None, pb.OUTCOME_OK, "", ""),
     ],
 )
-def test_each_way_of_ending_has_its_outcome(client, scripted, tool, outcome, message, result):
+def test_each_way_of_ending_has_its_outcome(client, scripted, tool, outcome, message, result, caplog):
+    caplog.set_level("CRITICAL", "agent_reach")  # Half a surrogate pair in the log would stop a parallel test run.
     client.tool(tool, name="tool")
     client.start()
     stream = scripted.stream()
