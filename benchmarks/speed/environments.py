@@ -11,7 +11,7 @@ import rattler
 PACKAGES = {
     "fastmcp": ["fastmcp>=4.2,<4.3"],
     "bigtool": ["langgraph-bigtool"],
-    "router": ["semantic-router", "onnxruntime", "tokenizers<1", "huggingface-hub"],
+    "router": ["semantic-router>=1.1,<2", "onnxruntime", "tokenizers", "huggingface-hub"],
 }
 # PyPI's PyTorch brings several gigabytes of GPU libraries.
 FROM_CONDA = {"bigtool": ["python=3.12", "pytorch-cpu", "sentence-transformers"]}

@@ -26,7 +26,7 @@ def router(texts: dict[str, str]) -> Callable[[str], object]:
     import numpy as np
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from semantic_router import Route, SemanticRouter
+    from semantic_router import IndexedRouter, Route
     from semantic_router.encoders import DenseEncoder
     from tokenizers import Tokenizer
 
@@ -46,7 +46,7 @@ def router(texts: dict[str, str]) -> Callable[[str], object]:
             return [encode(text) for text in docs]
 
     routes = [Route(name=name, utterances=[text]) for name, text in texts.items()]
-    route = SemanticRouter(encoder=Onnx(name="minilm", score_threshold=0), routes=routes, auto_sync="local")
+    route = IndexedRouter(encoder=Onnx(name="minilm"), routes=routes)
     return lambda query: route(query, limit=5)
 
 
