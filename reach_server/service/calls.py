@@ -43,6 +43,8 @@ async def list_calls(parts: Parts, caller: Caller, request: pb.ListCallsRequest)
             if len(response.calls) == size or (spent := spent + call.ByteSize()) > paging.MOST_BYTES:
                 setattr(response, "next_page_token" if after is None else "follow_token", str(place))
                 break
+    # A write is stored at once and other calls a moment later, so they arrive slightly out of order.
+    response.calls.sort(key=lambda call: call.start_time.ToMicroseconds(), reverse=after is None)
     return response
 
 
