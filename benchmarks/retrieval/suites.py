@@ -38,7 +38,7 @@ class Remembering:
     def encode(self, texts: Sequence[str]) -> Vectors:
         return np.concatenate([self._ask("encode", [text]) for text in texts])
 
-    def encode_clauses(self, clauses: Sequence[str]) -> Vectors:
+    def encode_clauses(self, clauses: Sequence[str], hurry: bool = False) -> Vectors:
         return self._ask("encode_clauses", clauses)
 
     def _ask(self, method: str, texts: Sequence[str]) -> Vectors:

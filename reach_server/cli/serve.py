@@ -57,6 +57,8 @@ def serve(settings: "Settings", started: Callable[["Server"], Awaitable[None]]) 
         async with running(settings) as server:
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, stop.set)
+            gc.set_threshold(20_000)  # Requests make few cycles, so the default collects far too often.
+            sys.setswitchinterval(0.0001)  # How long a call may wait behind a thread that indexes or searches.
             gc.freeze()  # What was loaded at the start stays, so collections need not walk it.
             await started(server)
             await stop.wait()

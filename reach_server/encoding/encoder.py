@@ -21,7 +21,7 @@ class Encoder(Protocol):
     def encode(self, texts: Sequence[str]) -> Vectors:
         """A unit vector for each text."""
 
-    def encode_clauses(self, clauses: Sequence[str]) -> Vectors:
+    def encode_clauses(self, clauses: Sequence[str], hurry: bool = False) -> Vectors:
         """A unit vector for the clauses read as one text, then one for each, from a single pass."""
 
 

@@ -23,21 +23,16 @@ class LocalEncoder:
         self._start, self._end = self._tokenizer.encode("", padding=None).ids
         self._words = np.asarray(np.load(folder / "words.npy", mmap_mode="r"))
         self._positions = np.load(folder / "positions.npy")[None, :MAX_TOKENS]
-        options = onnxruntime.SessionOptions()
-        # Requests run side by side instead, which costs less than splitting each one.
-        options.intra_op_num_threads = 1
-        # The graph is fused already, and ONNX Runtime's own fusions of it are slower.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._session = onnxruntime.InferenceSession(folder / "graph.onnx", options, providers=["CPUExecutionProvider"])
+        self._session, self._hurried = (_session(folder / "graph.onnx", threads) for threads in (1, 2))
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         # One text a pass: activations are rounded per pass, so in a batch a text's vector would
         # depend on its neighbours.
         return unit(np.stack([self._states(self._tokens(text)).sum(axis=0) for text in texts]))
 
-    def encode_clauses(self, clauses: Sequence[str]) -> Vectors:
+    def encode_clauses(self, clauses: Sequence[str], hurry: bool = False) -> Vectors:
         tokens = [self._tokens(clause) for clause in clauses]
-        states = self._states([token for clause in tokens for token in clause])
+        states = self._states([token for clause in tokens for token in clause], hurry)
         ends = 1 + np.cumsum([len(clause) for clause in tokens])
         parts = [part.sum(axis=0) for part in np.split(states[:-1], [1, *ends])[1:-1]]
         return unit(np.stack([states.sum(axis=0), *parts]))
@@ -45,14 +40,24 @@ class LocalEncoder:
     def _tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None).ids
 
-    def _states(self, tokens: list[int]) -> Vectors:
+    def _states(self, tokens: list[int], hurry: bool = False) -> Vectors:
         ids = [self._start, *tokens[: self._positions.shape[1] - 2], self._end]
         inputs = {
             "words": self._words[ids].astype(np.float32)[None],
             "positions": self._positions[:, : len(ids)],
         }
-        states: Vectors = self._session.run(None, inputs)[0][0]
+        states: Vectors = (self._hurried if hurry else self._session).run(None, inputs)[0][0]
         return states
+
+
+def _session(graph: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # A waiting thread would spin on the core that calls need.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The graph is fused already, and ONNX Runtime's own fusions of it are slower.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def load(model: str) -> LocalEncoder:

@@ -32,7 +32,7 @@ class RemoteEncoder:
     def encode(self, texts: Sequence[str]) -> Vectors:
         return self._ask(self._patient, texts)
 
-    def encode_clauses(self, clauses: Sequence[str]) -> Vectors:
+    def encode_clauses(self, clauses: Sequence[str], hurry: bool = False) -> Vectors:
         whole = " ".join(clauses)
         if 1 < len(clauses) < self.batch_size:
             return self._ask(self._hurried, [whole, *clauses])

@@ -58,7 +58,9 @@ class Sender:
         repeatable = late is None or tool.definition.honors_idempotency_key
         doubt: Reply | None = None
         for attempts, pause in enumerate([*plan.pauses, None], 1):
-            request = replace(request, deadline=min(give_up, time.monotonic() + plan.timeout), repeated=bool(doubt))
+            if attempts > 1:  # An earlier attempt may still be using its own.
+                request = replace(request, repeated=bool(doubt))
+            request.deadline = min(give_up, time.monotonic() + plan.timeout)
             reply = await (self._write(connector, request, late) if late else ask(connector, request))
             if reply.ending in ANSWERED:
                 return reply, attempts

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 Arg = str | bytes | int | float
 _Batch = list[tuple[Any, asyncio.Future[Any] | None]]
 _TIMEOUT = 5.0
+_GATHER = 0.002
 _SLOW = 1.0
 _RECONNECT = 0.1
 # Telemetry gives way first and new writes next, which leaves room to record the writes in flight.
@@ -53,6 +54,8 @@ class Store:
         self._tasks = Tasks()
         self._outage = "not connected yet"
         self._clock_offset = self._memory_used = 0.0
+        self.crowded: Callable[[], bool] = lambda: False
+        """While it is true, a round trip waits a moment for more commands, which costs far less CPU for each."""
         self.connection = 0
         """Counts connections. Under a new one, Redis may hold an older history."""
 
@@ -171,6 +174,8 @@ class Store:
     async def _exchange(self, link: AbstractConnection) -> None:
         while True:
             await self._wake.wait()
+            if self.crowded():
+                await asyncio.sleep(_GATHER)
             self._wake.clear()
             batch, self._batch = self._batch, []
             try:

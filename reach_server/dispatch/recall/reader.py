@@ -18,7 +18,12 @@ _NOISE = re.compile(r"""(?a)\b(?=[\w:.-]{5})(?:[A-Za-z_:.-]*\d){2}[\w:-]*|["â€œâ
 
 
 def read(
-    encoders: Sequence[Encoder], small_talk: Mapping[int, Vectors], request: str, context: str, english_tools: bool
+    encoders: Sequence[Encoder],
+    small_talk: Mapping[int, Vectors],
+    request: str,
+    context: str,
+    english_tools: bool,
+    hurry: bool = False,
 ) -> Reading:
     """With no encoders, its words alone. `small_talk` is each encoder's direction for it."""
     parts = clauses(shortened(clean(request), _REQUEST_BYTES))
@@ -31,5 +36,5 @@ def read(
         return Reading(views, ANY_LANGUAGE, None, english, has_id, pleads)
     encoder = ENGLISH if len(encoders) > 1 and english_tools and english else ANY_LANGUAGE
     plain = [_NOISE.sub("", part).strip() or part for part in parts]
-    vectors = topics(encoders[encoder].encode_clauses(plain)[: len(views)], small_talk.get(encoder))
+    vectors = topics(encoders[encoder].encode_clauses(plain, hurry)[: len(views)], small_talk.get(encoder))
     return Reading(views, encoder, vectors, english, has_id, pleads)

@@ -47,6 +47,7 @@ class Recall:
     def __init__(self, settings: EncoderSettings, store: Store) -> None:
         self._settings, self._store = settings, store
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self._cores, self._searching = cores, 0
         spare = min(max(cores - 1, 1), 8)  # One core is left to the event loop.
         self._requests = ThreadPoolExecutor(_REMOTE_REQUESTS if settings.base_url else spare, "recall")
         self._bulk = ThreadPoolExecutor(spare, "indexing")
@@ -107,8 +108,10 @@ class Recall:
 
         def search() -> Found:
             self._index.follow(subset)
+            # Two threads answer sooner, but cost more, so requests that overlap get one each.
+            english, alone = not subset.not_english, self._searching == 1 and self._cores > 1
             try:
-                reading, notice = read(self._encoders, small_talk, request, context, not subset.not_english), ""
+                reading, notice = read(self._encoders, small_talk, request, context, english, alone), ""
             except DependencyUnavailable as error:
                 reading, notice = read([], {}, request, context, False), f"Matched by words alone: {error}."
             evidence = self._index.gather(reading, subset, limit, [*also, *follows], learned)
@@ -121,7 +124,11 @@ class Recall:
                     return Found(matches, others, notice)
             return Found(matches, [], notice)
 
-        return await asyncio.get_running_loop().run_in_executor(self._requests, search)
+        self._searching += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._requests, search)
+        finally:
+            self._searching -= 1
 
     async def vectors(self, texts: Sequence[str]) -> Vectors:
         """Unit vectors that compare across languages, and with `tool_vectors`."""
