@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 from pathlib import Path
 
 from benchmarks.speed.table import show
@@ -22,6 +23,7 @@ parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
 options = parser.parse_args()
 if not (options.data / "toole").is_dir():
     parser.error(f"{options.data} has no toole/ folder")
+logging.getLogger("agent_reach").setLevel(logging.ERROR)  # Advice on the suites' tools would break up the table.
 chosen = [PARTS[name].split(".") for name in options.only]
 show(
     row

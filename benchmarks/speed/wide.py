@@ -61,7 +61,7 @@ def _measure(tools: list[dict[str, Any]]) -> Timings:
         ids = [reach.dispatch(f"please {t['description']}", user=t["name"]).dispatch_id for t in tools[::4]]
         feedback = iter(zip(ids, tools[::4], strict=True))
         yield "Feedback", median_ms(lambda: reach.feedback((one := next(feedback))[0], tool=one[1]["name"]), 50)
-        yield "Paging through a result of that many KB", median_ms(partial(_page_through, reach), 3)
+        yield "Paging through a result of that many KB", median_ms(partial(_page_through, reach), 9)
         yield "Searching the call log", median_ms(partial(reach.rpc, ListCallsRequest(search="no such order")), 5)
         yield "Listing every tool", median_ms(reach.list_tools, 3)
         yield "Report", median_ms(partial(reach.rpc, ReportRequest()), 5)

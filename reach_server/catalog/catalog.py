@@ -1,7 +1,8 @@
 """The tools, as every replica holds them."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -54,10 +55,12 @@ class Catalog:
         """By name or by exported name."""
         return self._tools.get(name) or self._tools.get(self._exported.get(name, ""))
 
-    def in_order(self) -> list[Tool]:
+    def in_order(self, after: str = "") -> Iterator[Tool]:
+        """By name. Safe to read on another thread."""
         if self._names is None:
             self._names = sorted(self._tools)
-        return [self._tools[name] for name in self._names]
+        names = self._names
+        return filter(None, (self._tools.get(names[at]) for at in range(bisect.bisect(names, after), len(names))))
 
     @property
     def overlays(self) -> dict[str, overlay.Overlay]:

@@ -20,7 +20,7 @@ def select(
 ) -> Selection:
     """`visible` holds the caller's domains; None is all of them."""
     if not tool:
-        tools = catalog.in_order()
+        tools = list(catalog.in_order())
     elif (found := catalog.find(tool)) and (visible is None or found.domain in visible):
         tools = [found]
     else:

@@ -1,6 +1,7 @@
 """Registering, listing and changing tools."""
 
 import asyncio
+import itertools
 from collections.abc import Sequence
 
 from agent_reach.v1 import catalog_service_pb2 as pb
@@ -44,18 +45,21 @@ async def register(parts: Parts, caller: Caller, request: pb.RegisterRequest) ->
 @rpc(*_READERS)
 async def list_tools(parts: Parts, caller: Caller, request: pb.ListToolsRequest) -> pb.ListToolsResponse:
     check_limit("search", len(request.search), 1000)
-    tools = parts.catalog.in_order()
-    matching = await asyncio.to_thread(lambda: [t for t in tools if _matches(parts, t, request) and _sees(caller, t)])
-    rest = [tool for tool in matching if tool.name > request.page_token]
+    # The token carries the first page's count, so that later pages read no further than they show.
+    counted, _, after = request.page_token.partition(":")
+    total, most = paging.position(counted), paging.size(request.page_size)
+    matching = (t for t in parts.catalog.in_order(after) if _matches(parts, t, request) and _sees(caller, t))
+    rest = await asyncio.to_thread(lambda: list(itertools.islice(matching, None if total is None else most + 1)))
+    total = min(total or len(rest), 2**32 - 1)
     page, size = [], 0
-    for tool in rest[: paging.size(request.page_size)]:
+    for tool in rest[:most]:
         page.append(tool)
         if (size := size + tool.definition.ByteSize() + len(tool.record.overlay_json)) > paging.MOST_BYTES:
             break
     return pb.ListToolsResponse(
         tools=await _shown(parts, caller, page),
-        next_page_token=page[-1].name if len(page) < len(rest) else "",
-        total=len(matching),
+        next_page_token=f"{total}:{page[-1].name}" if len(page) < len(rest) else "",
+        total=total,
     )
 
 

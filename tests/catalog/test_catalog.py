@@ -146,6 +146,7 @@ def test_listing_is_paged_filtered_and_limited_to_a_viewers_domains(server, reac
     while not pages or request.page_token:
         page = reach.rpc(request)
         pages.append([tool.definition.name for tool in page.tools])
+        assert page.total == 7
         request.page_token = page.next_page_token
     assert pages == [["t0", "t1", "t2"], ["t3", "t4", "t5"], ["t6"]]
     assert [tool.name for tool in reach.list_tools(search="TOOL 4")] == ["t4"]

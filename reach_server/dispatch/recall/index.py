@@ -72,6 +72,7 @@ class Index:
         self._lock = threading.Lock()
         self._slots: dict[str, int] = {}
         self._entries: dict[int, Entry] = {}
+        self._names = [""]
         self._free: list[int] = []
         self._subsets: weakref.WeakSet[Subset] = weakref.WeakSet()
         self._words, self._taught_words = WordIndex(most_postings), WordIndex()
@@ -81,6 +82,7 @@ class Index:
         with self._lock:
             if (slot := self._slots.get(entry.tool.name)) is None:
                 slot = self._slots[entry.tool.name] = self._free.pop() if self._free else len(self._slots) + 1
+                self._names[slot : slot + 1] = [entry.tool.name]
             self._set(slot, entry, placements)
 
     def remove(self, name: str) -> None:
@@ -112,7 +114,7 @@ class Index:
             slots = {slot for part in found for slot in part.tolist()}
             slots.update(slot for name in also if subset.mask[slot := self._slots.get(name, 0)])
             # By name, so that equal scores rank the same on every replica.
-            ordered = sorted(slots, key=lambda slot: self._entries[slot].tool.name)
+            ordered = sorted(slots, key=self._names.__getitem__)
             if vectors is not None and (refusals := self._not_for[encoder]):
                 nearer = refusals.similarity(vectors[:1], ordered) > self._own[encoder].similarity(vectors[:1], ordered)
                 ordered = [slot for slot, refused in zip(ordered, nearer[0], strict=True) if not refused]

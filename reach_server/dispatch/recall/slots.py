@@ -22,9 +22,13 @@ def with_room(array: A, position: int) -> A:
 
 def best(scores: Scores, count: int) -> Slots:
     """Where about the `count` highest positive scores are. Ties stay in or out together, whatever their slots."""
-    positive = scores[scores > 0]
-    least = np.partition(positive, -count)[-count] if len(positive) > count else positive.min(initial=np.inf)
-    tied: Slots = (scores >= least).nonzero()[0]
+    # The peaks of a few groups give a floor, which spares the slow steps nearly all of the scores.
+    groups = 16 * count
+    peaks = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0, initial=0)
+    floor = np.partition(peaks, -count)[-count]
+    high = (scores >= floor if floor else scores > 0).nonzero()[0]
+    least = np.partition(scores[high], -count)[-count] if len(high) > count else 0
+    tied: Slots = high[scores[high] >= least]
     if len(tied) <= 8 * count:
         return tied
     above: Slots = tied[scores[tied] > least]

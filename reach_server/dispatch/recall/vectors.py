@@ -10,7 +10,7 @@ from reach_server.encoding.encoder import Vectors
 EXACT_UP_TO = 8000
 """Rows. Below this a scan is as quick as the graph, and a restart has no graph to build."""
 
-_BREADTH = 160
+_BREADTH = 240
 _WIDEST_SEARCH = 2048
 
 

@@ -215,7 +215,7 @@ class ListToolsResponse(_message.Message):
     next_page_token: _builtins.str
     """Empty on the last page."""
     total: _builtins.int
-    """Matches on all pages."""
+    """Matches on all pages, when the first was read."""
     @_builtins.property
     def tools(self) -> _containers.RepeatedCompositeFieldContainer[_tool_pb2.Tool]:
         """In order of name."""

@@ -207,7 +207,7 @@ export type ListToolsResponse = Message<"agent_reach.v1.ListToolsResponse"> & {
   nextPageToken: string;
 
   /**
-   * Matches on all pages.
+   * Matches on all pages, when the first was read.
    *
    * @generated from field: uint32 total = 3;
    */
