@@ -89,7 +89,7 @@ async def _start_parts(stack: contextlib.AsyncExitStack, settings: Settings, sto
     gateway = Gateway(
         store, state, catalog, policies, connectors, breaker, handoffs, records, webhook, insight.traceparent
     )
-    store.crowded = lambda: len(gateway.in_flight) >= 8
+    store.crowded = lambda: len(gateway.in_flight) >= 4
     hosts.late_result = gateway.claims.late_result
 
     stack.push_async_callback(store.close)

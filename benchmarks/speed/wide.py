@@ -29,7 +29,7 @@ Timings = Iterator[tuple[str, float]]
 
 def rows(data: Path) -> Iterator[Row]:
     tools = readonly(lines(data / "seal-tools" / "tools.jsonl"))
-    usual, large = (dict(_measure(tools[:size])) for size in (_USUAL, 10 * _USUAL))
+    usual, large = (dict(_measure(tools[: 10 * _USUAL : step])) for step in (10, 1))
     for what, ms in large.items():
         yield at_most(f"{what}, at {10 * _USUAL:,}", ms, usual[what], "ms", f"at {_USUAL}:", _LINEAR)
     yield from _round_trips()
