@@ -1,5 +1,6 @@
 """Finding the Redis primary that holds our keys: one server, behind Sentinel, or in a cluster."""
 
+import re
 from typing import Any
 
 from redis.asyncio import ConnectionPool, Redis
@@ -12,6 +13,12 @@ from redis.exceptions import ConnectionError, ResponseError
 
 from reach_server.errors import SetupError
 from reach_server.settings.redis import RedisSettings
+
+
+def recent_enough(version: str) -> bool:
+    """`version` is INFO's `redis_version`, or what `redis-server --version` prints."""
+    found = re.search(r"(\d+)\.(\d+)", version)
+    return bool(found and (int(found[1]), int(found[2])) >= (6, 2))
 
 
 def _options() -> dict[str, Any]:
@@ -62,9 +69,11 @@ async def _ask_sentinels(settings: RedisSettings) -> dict[str, Any]:
     return {"host": host, "port": port}
 
 
-async def check_durable(client: Redis) -> None:
-    """Refuse a Redis that is known to forget. INFO answers even where a managed service disables CONFIG."""
+async def check_usable(client: Redis) -> None:
+    """Refuse a Redis that is too old or known to forget. INFO answers even where a managed service disables CONFIG."""
     info = await client.info()
+    if (version := info.get("redis_version")) and not recent_enough(str(version)):
+        raise SetupError(f"This Redis is version {version}, and 6.2 or later is needed.")
     if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
         raise SetupError(
             f"Redis evicts keys (maxmemory-policy {policy}), so it could forget a write and let it run twice. "

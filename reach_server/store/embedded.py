@@ -17,7 +17,7 @@ from filelock import AsyncFileLock
 from redis.exceptions import BusyLoadingError, RedisError
 
 from reach_server.errors import SetupError
-from reach_server.store.connection import client_of
+from reach_server.store.connection import client_of, recent_enough
 
 _SOCKET = "redis.sock"
 _LONGEST_SOCKET_PATH = 100
@@ -68,8 +68,9 @@ def socket_url(folder: Path) -> Iterator[str]:
 
 
 async def find_redis() -> Path:
-    """`redis-server` from PATH, else conda-forge's build, fetched once into the user's cache."""
-    if found := shutil.which("redis-server"):
+    """`redis-server` from PATH unless it is too old, else conda-forge's build, fetched once into the user's cache."""
+    found = shutil.which("redis-server")
+    if found and recent_enough(subprocess.run([found, "--version"], capture_output=True, text=True).stdout):
         return Path(found).absolute()
     prefix = platformdirs.user_cache_path("agent-reach", ensure_exists=True) / "redis"
     async with AsyncFileLock(prefix.with_suffix(".lock")):
@@ -91,7 +92,7 @@ async def _fetch(prefix: Path) -> None:
     except Exception as error:  # Its errors share no base class.
         raise SetupError(
             f"Redis is not installed and could not be fetched from conda-forge ({str(error).splitlines()[0]}). "
-            "Put redis-server on PATH, or set redis_url."
+            "Put redis-server 6.2 or later on PATH, or set redis_url."
         ) from None
 
 

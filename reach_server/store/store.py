@@ -16,7 +16,7 @@ from redis.exceptions import RedisError, ResponseError
 from reach_server.background import Tasks
 from reach_server.errors import StoreUnavailable
 from reach_server.settings.redis import RedisSettings
-from reach_server.store.connection import check_durable, connect
+from reach_server.store.connection import check_usable, connect
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ class Store:
         async with contextlib.AsyncExitStack() as stack:
             async with asyncio.timeout(_TIMEOUT):
                 client = await stack.enter_async_context(await connect(self._url, self._settings))
-                await check_durable(client)
+                await check_usable(client)
                 link, listener = [await client.connection_pool.get_connection() for _ in range(2)]  # type: ignore[no-untyped-call]
                 await listener.send_command("SUBSCRIBE", self._prefix, *self._subscribers)
                 await listener.read_response(push_request=True)

@@ -4,8 +4,11 @@ import contextlib
 import signal
 
 import pytest
+from redis import Redis as SyncRedis
+from redis.asyncio import Redis
 
 from reach_server.errors import SetupError, StoreUnavailable
+from reach_server.store.embedded import find_redis
 from tests.certificates import self_signed
 from tests.processes import RedisProcess
 from tests.support import free_port, wait_until
@@ -35,6 +38,28 @@ def refund(reach, order):
 def test_a_redis_that_forgets_is_refused(serve, tmp_path, options, cause):
     with RedisProcess(tmp_path, *options) as redis, pytest.raises(SetupError, match=cause):
         serve({"redis_url": redis.wait_ready().url}).__enter__()
+
+
+@pytest.mark.parametrize(("version", "used"), [("6.0.16", False), ("6.2.6", True), ("10.0.1", True)])
+async def test_a_redis_on_the_path_is_used_unless_it_is_too_old(tmp_path, monkeypatch, version, used):
+    (program := tmp_path / "redis-server").write_text(f"#!/bin/sh\necho Redis server v={version} malloc=jemalloc-5.2.1")
+    program.chmod(0o755)
+    (fetched := tmp_path / "redis").mkdir()
+    (fetched / "complete").touch()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path)
+    assert await find_redis() == (program if used else fetched / "bin" / "redis-server")
+
+
+def test_a_redis_that_is_too_old_is_refused(serve, monkeypatch):
+    info = Redis.info
+
+    async def aged(*arguments):
+        return await info(*arguments) | {"redis_version": "6.0.16"}
+
+    monkeypatch.setattr(Redis, "info", aged)
+    with pytest.raises(SetupError, match=r"version 6\.0\.16"):
+        serve().__enter__()
 
 
 def test_a_redis_that_is_not_there_is_named_without_its_password(serve):
@@ -72,7 +97,10 @@ def test_a_managed_redis_with_tls_and_no_config_command_works(serve, tmp_path):
             assert refund(shop(server)[0], "a").ok
 
 
-def test_a_cluster_works_through_any_of_its_nodes(serve, tmp_path):
+def test_a_cluster_works_through_any_of_its_nodes(serve, tmp_path, redis_url):
+    with SyncRedis.from_url(redis_url) as client:
+        if client.info()["redis_version"].startswith("6."):
+            pytest.skip("setting up the cluster needs Redis 7")
     with contextlib.ExitStack() as stack:
         buses = [free_port(), free_port()]
         empty, owner = (
