@@ -1,26 +1,13 @@
-"""A certificate for localhost that is its own authority."""
+"""A certificate for localhost that carries its own authority."""
 
-import datetime
-import ipaddress
-
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+import trustme
 
 
 def self_signed(folder, name="server"):
-    """The paths of the certificate and of its key."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-    day = datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number(), now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        .sign(key, hashes.SHA256())
-    )
+    """The paths of the certificate, which is also the file to trust, and of its key."""
+    authority = trustme.CA()
+    issued = authority.issue_cert("localhost", "127.0.0.1", common_name=name)
     cert_file, key_file = folder / f"{name}.crt", folder / f"{name}.key"
-    pem = serialization.Encoding.PEM
-    cert_file.write_bytes(certificate.public_bytes(pem))
-    key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    cert_file.write_bytes(issued.cert_chain_pems[0].bytes() + authority.cert_pem.bytes())
+    issued.private_key_pem.write_to_path(key_file)
     return cert_file, key_file
