@@ -21,7 +21,7 @@ from reach_server.settings.server import CatalogSettings
 class Submission:
     definition: ToolDefinition
     binding: Any = None
-    """Any JSON value that the tool's connector needs."""
+    """A JSON object with what the tool's connector needs, and any `suggested_level`."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,8 @@ def decide(submission: Submission, known: Tool | None, overlay_json: str, terms:
         tool = versions.released(tool, now) if terms.accept_levels else tool
         action = "level_held" if tool.record.HasField("held_level") else "tool_updated"
         detail = f"changed {_differences(known, version)}"
+        if tool.record.overlay_json != known.record.overlay_json:
+            detail += f"; the level in its overlay rose to {enum_name(SecurityLevel, tool.level)}"
     if tool and registration.outcome != pb.REGISTRATION_OUTCOME_SUPERSEDED:
         _check_required(tool.definition, terms.rules)
     if (current := tool or known) and current.record.HasField("held_level"):

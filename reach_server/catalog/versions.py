@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from agent_reach.plain import enum_name
 from agent_reach.v1 import tool_pb2
 from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition, ToolVersion
 from reach_server import jsontext
@@ -50,6 +51,11 @@ def updated(tool: Tool, version: ToolVersion, now: Timestamp) -> Tool:
         record.held_level = before
     else:
         record.ClearField("held_level")
+    # The operator chose a level for what the tool did before. A read that has become a write must not be retried.
+    was, claimed = (suggested_level(v) or v.definition.security_level for v in (tool.record.versions[0], version))
+    fields = overlay_of(tool)
+    if "security_level" in fields and claimed != was and strictness(claimed) > strictness(tool.level):
+        record.overlay_json = jsontext.dumps(fields | {"security_level": enum_name(SecurityLevel, strictness(claimed))})
     return _finished(record, now)
 
 
@@ -95,6 +101,12 @@ def declared_level(tool: Tool) -> SecurityLevel.ValueType:
     """The level in force before the overlay."""
     record = tool.record
     return record.held_level if record.HasField("held_level") else record.versions[0].definition.security_level
+
+
+def suggested_level(version: ToolVersion) -> SecurityLevel.ValueType:
+    """What its importer made of it, if anything."""
+    name = jsontext.loads(version.binding_json or "{}").get("suggested_level") or "unspecified"
+    return SecurityLevel.Value(f"SECURITY_LEVEL_{name.upper()}")
 
 
 def changed_fields(before: ToolVersion, after: ToolVersion) -> list[str]:

@@ -113,12 +113,11 @@ def _levels(parts: Parts, name: str) -> dict[str, pb.ToolLevel]:
 
 def _level(tool: Tool) -> pb.ToolLevel:
     binding = tool.binding or {}
-    suggested = binding.get("suggested_level") or "unspecified"
     return pb.ToolLevel(
         tool=tool.name,
         operation=f"{binding['method']} {binding['path']}" if "path" in binding else "",
         summary=tool.definition.description.partition("\n")[0][:200],
         level=tool.level,
-        suggested_level=SecurityLevel.Value(f"SECURITY_LEVEL_{suggested.upper()}"),
+        suggested_level=versions.suggested_level(tool.record.versions[0]),
         reviewed="security_level" in versions.overlay_of(tool),
     )

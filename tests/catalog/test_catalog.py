@@ -128,6 +128,16 @@ def test_a_lowered_level_waits_for_an_admin_and_is_audited(server, reach):
     assert level(reach) == "write"
 
 
+def test_a_raised_level_overtakes_a_lower_one_in_an_overlay(reach):
+    reach.register([TRACK | {"security_level": "write"}])
+    overlay(reach, "track", security_level="readonly", owner="ops")
+    reach.register([TRACK | {"security_level": "write", "description": "Reworded"}])
+    assert level(reach) == "readonly"
+    reach.register([TRACK | {"security_level": "sensitive"}])
+    assert (level(reach), reach.get_tool("track").definition.owner) == ("sensitive", "ops")
+    assert "rose to sensitive" in reach.rpc(pb.ListChangesRequest(subject="track")).changes[0].detail
+
+
 def test_a_level_that_was_left_out_can_be_declared(reach):
     reach.register([TRACK | {"security_level": None}])
     reach.register([TRACK])

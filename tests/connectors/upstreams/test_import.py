@@ -69,6 +69,18 @@ def test_levels_are_edited_in_bulk_and_outlast_another_import(server, api, tmp_p
     assert levels(server)["shop_post_order_query"] == "readonly"
 
 
+def test_an_accepted_read_that_becomes_a_write_loses_its_level(server, reach, api, tmp_path):
+    def load(path, *options):
+        paths = {path: {"post": {"operationId": "order"}}}
+        (file := tmp_path / "api.json").write_text(json.dumps({"info": {"title": "Shop"}, "paths": paths}))
+        run(server, "import", "openapi", file, "--base-url", api.url, *options)
+        return reach.get_tool("shop_order").definition.security_level
+
+    assert load("/order/query", "--accept-levels") == "readonly"
+    assert load("/v2/order/query") == "readonly"
+    assert load("/order/create") == "write"
+
+
 def test_a_business_error_is_a_tool_error_and_opens_no_breaker(server, reach, api):
     import_shop(server, api, "--accept-levels")
     api.answer = Answer(200, {"code": 40001, "msg": "订单不存在"})
