@@ -16,6 +16,7 @@ from reach_server.settings import Settings
 from reach_server.settings.http import host_and_port
 
 MAX_HEAD_BYTES = 64 << 10
+ARRIVAL_SECONDS = 60
 GRACE_SECONDS = 10
 # Longer than the 60 s of common load balancers, so that they close first and never send into a closing connection.
 KEEP_ALIVE_SECONDS = 75
@@ -29,11 +30,21 @@ class _Server(uvicorn.Server):
 
 
 class _Protocol(HttpToolsProtocol):
-    """httptools would buffer headers without end, before any key is checked."""
+    """uvicorn would buffer headers, and wait for a request, without end and before any key is checked."""
 
     _head_bytes: int | None = 0
+    _overdue: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_request()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_expecting()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._expect_request()
         if self._head_bytes is not None:
             self._head_bytes += len(data)
         super().data_received(data)
@@ -46,7 +57,22 @@ class _Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
+        self._stop_expecting()
         super().on_message_complete()
+
+    def _expect_request(self) -> None:
+        self._overdue = self._overdue or self.loop.call_later(ARRIVAL_SECONDS, self._give_up)
+
+    def _give_up(self) -> None:
+        self._overdue = None
+        # Stray bytes after a whole request must not cost it its answer.
+        if not self.cycle or self.cycle.more_body or self.cycle.response_complete:
+            self.transport.close()
+
+    def _stop_expecting(self) -> None:
+        if self._overdue:
+            self._overdue.cancel()
+            self._overdue = None
 
 
 @contextlib.asynccontextmanager

@@ -65,6 +65,15 @@ def test_endless_headers_are_cut_off(shop):
         assert b"headers are over the limit" in connection.recv(1000)
 
 
+@pytest.mark.parametrize("part", ["", "POST /v1/ListPauses HT", "{head}Content-Length: 9\r\n\r\n{{"])
+def test_a_request_that_never_arrives_whole_is_cut_off(http, shop, monkeypatch, part):
+    monkeypatch.setattr("reach_server.api.http.listener.ARRIVAL_SECONDS", 0.2)
+    head = f"POST /v1/ListPauses HTTP/1.1\r\nHost: localhost\r\nAuthorization: {http.headers['authorization']}\r\n"
+    with socket.create_connection(("127.0.0.1", urlsplit(shop.server.http_url).port), timeout=30) as connection:
+        connection.sendall(part.format(head=head).encode())
+        assert connection.recv(1000) == b""
+
+
 def test_health_needs_no_key_and_readiness_ends_when_the_server_stops(http, shop, monkeypatch):
     del http.headers["authorization"]
     assert [http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
