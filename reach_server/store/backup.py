@@ -21,6 +21,8 @@ _READ: dict[bytes, tuple[Any, ...]] = {
     b"list": ("LRANGE", 0, -1),
     b"zset": ("ZRANGE", 0, -1, "WITHSCORES"),
 }
+# The one stream holds the last minutes' invalid calls, for the repair rate. Their records are kept elsewhere.
+_LEFT_OUT = (b"none", b"stream")
 _WRITE = {b"string": "SET", b"hash": "HSET", b"set": "SADD", b"list": "RPUSH", b"zset": "ZADD"}
 
 
@@ -43,7 +45,7 @@ async def back_up(client: Redis, prefix: str, path: Path) -> int:
     pipeline: Any = client.pipeline(transaction=False)
     for name in names:
         pipeline.execute_command("TYPE", name)
-    kinds = {name: kind for name, kind in zip(names, await pipeline.execute(), strict=True) if kind != b"none"}
+    kinds = {name: kind for name, kind in zip(names, await pipeline.execute(), strict=True) if kind not in _LEFT_OUT}
     pipeline = client.pipeline(transaction=True)
     for name, kind in kinds.items():
         pipeline.execute_command(_READ[kind][0], name, *_READ[kind][1:]).execute_command("PTTL", name)

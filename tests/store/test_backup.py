@@ -43,6 +43,7 @@ def write_sample(folder, file):
         reach.feedback(reach.dispatch("has the courier left yet", user="alice").dispatch_id, tool="track")
         for order in ("paid", "lost"):
             reach.execute("refund", {"order_id": order}, idempotency_key=order)
+        assert reach.execute("track", "{").status == "invalid_arguments"
         reach.rpc(PauseRequest(tool="refund"))
         reach.report()
         assert run("backup", file, "--data-dir", folder).exit_code == 0
