@@ -17,6 +17,13 @@ __all__ = ["Intent", "guard", "read_intent"]
 
 _SENTENCE_END = re.compile(r"(?<=[?!。\n])|(?<=\.)\s")
 _QUOTED = re.compile(r"\"[^\"]{1,300}\"|“[^“”]{1,300}”|「[^「」]{1,300}」|(?<!\w)'[^']{1,300}'(?!\w)|`[^`]{1,300}`")
+# "Summarize this email:" and the like make all that follows somebody else's words, as ">" does for its line.
+_PASTED = re.compile(
+    r"((?:\b(?:summari[sz]e|translate|proofread|rewrite|rephrase|says|said|wrote|reads)\b"
+    r"|总结|翻译|润色|改写|说|写道|写着)[^.?!。:\n]{0,40}:(?![\d/])|\bwhat does this mean\?(?=\s*\n)).*",
+    re.DOTALL | re.IGNORECASE,
+)
+_QUOTED_LINE = re.compile(r"(?m)^ *>.*")
 _HAN = re.compile(f"[{HAN}]")
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}(?![\w-])")
 _GOODS, _MONEY = things("product item"), things("money payment funds cash")
@@ -30,6 +37,7 @@ def read_intent(query: str, earlier: str = "") -> Intent:
     text = normal(query).strip()
     # What is quoted is a title or somebody else's words.
     text = text[1:-1] if _QUOTED.fullmatch(text) else _QUOTED.sub("X", text)
+    text = _PASTED.sub(r"\1", _QUOTED_LINE.sub("", text))
     intent = Intent(earlier=earlier)
     for sentence in _SENTENCE_END.split(text):
         if len(sentence := " ".join(sentence.split())) <= _LONGEST_SENTENCE:

@@ -33,7 +33,9 @@ _LOOKUP = pattern(
     r"(?P<search>find|search|look|locate|browse|recommend|suggest))(?:ing)?\b"
 )
 _REFUSAL = pattern(r"\b(?:don'?t|do not|never|not|no|without|won'?t|shouldn'?t|mustn'?t|hold off|avoid)\b")
+_OPEN_REFUSAL = pattern(r"\b(?:(?:do|must|should)(?: not|n'?t)|never|not to)(?: ever)?$")
 _RETRACTIONS = (
+    r"no|on second thoughts?",
     r"never ?mind|forget (?:it|that)|scratch that|just kidding|not (?:yet|now)|hold (?:on|off)|(?:no )?wait",
     r"(?:don'?t|do not)(?: do (?:it|that))?(?: yet)?",
     r"how(?: (?:do|can|would|should) (?:i|we)(?: (?:do|go about) (?:it|that|this|so))?| does (?:it|that) work)?",
@@ -61,10 +63,15 @@ _REPORTED = pattern(r"\b(?:says?|said|wrote|reads|told|asked|asks|translate|mean
 
 def read(sentence: str, intent: Intent) -> None:
     # In "how do I find an order and cancel it", the second clause is still part of the question.
-    commanding, narrating, earlier = True, False, len(intent.wishes)
+    commanding, narrating, refusing, earlier = True, False, False, len(intent.wishes)
     parts, questioned = _CLAUSES.split(sentence), sentence.endswith("?")
     for joint, clause in zip(["", *parts[1::2]], parts[::2], strict=True):
         clause = _after(_FILLER, clause.strip())
+        # In "do not, for any reason, restart it", the refusal waits for its verb.
+        if refusing and VERB.match(clause):
+            intent.refused.update(first_action(clause))
+            refusing = False
+        refusing |= bool(_OPEN_REFUSAL.search(clause))
         if _RETRACTION.match(clause):
             intent.wishes.clear()
         elif any(map(str.isalnum, command := _after(_LEAD_IN, clause))):
