@@ -69,6 +69,7 @@ def command(
     known = None if dry_run else find_upstream(upstream)
     stored = jsontext.loads(known.settings_json) if known else {}
     flags: Plain = {"url": base_url, "health_url": health_url, "envelope": {} if envelope else None}
+    flags["probes"] = False if no_probes else None
     plain = overlaid(overlaid(stored, {key: value for key, value in flags.items() if value is not None}), changes)
     by_hand = plain.get("url", document.server()) != document.server()
     plain.setdefault("url", _address(document) or _NO_ADDRESS)
@@ -79,7 +80,7 @@ def command(
         raise click.ClickException(f"the upstream {upstream} is an MCP server; choose another --name")
 
     verbs = tuple(verb.strip() for given in methods for verb in given.split(","))
-    options = Options(tags, paths, verbs, by_hand, not no_probes, honors_idempotency_key)
+    options = Options(tags, paths, verbs, by_hand, honors_idempotency_key)
     found = import_document(document, upstream, settings, options)
     found.warnings += _advice(document, settings)
     if known and not name and found.tools:

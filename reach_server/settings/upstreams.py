@@ -55,6 +55,7 @@ def check_header(name: str) -> str:
 
 def _codes(value: Any) -> Any:
     """Codes are compared as text, since one API may send both 0 and "0"."""
+    value = re.split(r"\s*[,，]\s*", value) if isinstance(value, str) else value
     codes = value if isinstance(value, list | tuple) else [value]
     return ["null" if code is None else str(code).lower() if isinstance(code, bool) else code for code in codes]
 
@@ -173,6 +174,7 @@ class UpstreamSettings(Section):
     domain: str = ""
     owner: str = ""
     timeout_ms: int | None = Field(None, gt=0, le=600_000)
+    probes: bool = True
 
     @model_validator(mode="before")
     @classmethod

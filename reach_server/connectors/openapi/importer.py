@@ -36,7 +36,6 @@ class Options:
     methods: tuple[str, ...] = ()
     one_address: bool = False
     """The address was given by hand, so it also stands for those that operations name for themselves."""
-    probes: bool = True
     honors_key: bool = False
 
     def selects(self, route: Route) -> bool:
@@ -180,10 +179,10 @@ class _Importer:
 
     def _can_probe(self, route: Route, operation: Operation) -> bool:
         """A probe repeats for ever, so it must be cheap, and run without a user."""
-        if route.method != "GET" or not self._options.probes or self._settings.auth.user_token:
+        if route.method != "GET" or not self._settings.probes or self._settings.auth.user_token:
             return False
         costly = _NOT_TO_REPEAT.intersection(naming.words(re.sub(r"\{.*?\}", "", route.path)))
-        return not costly and is_json(operation.accept or "application/json")
+        return not costly and levels.surely_reads(route) and is_json(operation.accept or "application/json")
 
 
 def _description(route: Route) -> str:

@@ -157,6 +157,10 @@ class InputReader:
         media_type = min(content, key=_preference)
         entry = self._document.follow(content[media_type])
         raw, kind, required = entry.get("schema"), essence(media_type), flag(node.get("required"))
+        # A body with the idempotency key in it is always sent.
+        inside = self._schemas.fields(self._schemas.merged(self._not_null(raw)))[0] if key_field else {}
+        has_key = (key_field or "").partition(".")[0] in inside
+        raw = self._not_null(raw) if has_key else raw
         merged = self._schemas.merged(raw)
         is_form = kind == FORM or kind.startswith("multipart/")
         structured = bool(set(keywords.types(merged)) - {"string"} or merged.keys() & {"oneOf", "anyOf"})
@@ -194,9 +198,10 @@ class InputReader:
                 inputs.add(name, "body", schema, name in needed)
             body["optional"] = not required and method not in ("POST", "PUT", "PATCH")
             return
-        if is_flat or (is_form and properties and not merged.keys() & _NOT_FLAT):
+        if is_flat or ((is_form or has_key) and properties and not merged.keys() & _NOT_FLAT):
             schema = {"type": "object", "properties": converted, **({"required": needed} if needed else {})}
             schema |= {"additionalProperties": False} if merged.get("additionalProperties") is False else {}
+            required = required or (has_key and bool(needed))
         else:
             schema = self._schemas.convert(raw) or ({"type": "object"} if is_form else {})
         if description := keywords.annotations(node).get("description"):
@@ -208,7 +213,8 @@ class InputReader:
             return self._schemas.convert(raw)
         merged = self._schemas.merged(raw)
         schema = {"type": "string", "description": f"{text(merged.get('description')):.1000} {FILE_HINT}".strip()}
-        return {"type": "array", "items": schema} if "array" in keywords.types(merged) else schema
+        many = "array" in keywords.types(self._schemas.merged(self._not_null(raw)))
+        return {"type": "array", "items": schema} if many else schema
 
     def _hide(self, converted: dict[str, Node], needed: list[str], path: str, properties: Node) -> None:
         """The server writes the idempotency key, so its field is no argument."""
@@ -240,8 +246,14 @@ class InputReader:
                 fields[name] = how
         return fields
 
+    def _not_null(self, raw: Any) -> Any:
+        """The one real choice of an optional value."""
+        choices = listed(self._schemas.merged(raw).get("anyOf"))
+        real = [choice for choice in choices if mapping(choice).get("type") != "null"]
+        return real[0] if len(real) == 1 else raw
+
     def _is_file(self, raw: Any) -> bool:
-        node = self._schemas.merged(raw)
+        node = self._schemas.merged(self._not_null(raw))
         node = self._schemas.merged(node["items"]) if "items" in node else node
         for part in (node, *map(self._schemas.merged, listed(node.get("anyOf") or node.get("oneOf")))):
             if (
@@ -249,7 +261,7 @@ class InputReader:
                 or text(part.get("type")).lower() == "file"
             ):
                 return True
-            if "contentMediaType" in part and "contentEncoding" not in part:
+            if "contentMediaType" in part and not part.keys() & {"contentEncoding", "contentSchema"}:
                 return True
         return False
 

@@ -37,12 +37,16 @@ _COSTLY = re.compile(
 )
 # Nouns as often as verbs, so they do not make a GET a write.
 _ALSO_NOUNS = frozenset({"new", "set", "change", "run", "import", "upload", "lock", "issue", "claim", "invite", "book"})
+# Nouns in "refund query", but commands in a GET that nothing else marks as a read.
+_ALSO_COMMANDS = "refund pay transfer withdraw charge recharge checkout buy restart reboot shutdown flush kill deploy"
+_COMMANDS = _WRITE.union(_ALSO_COMMANDS.split()) - _ALSO_NOUNS
+_COMMANDS_ZH = f"{_WRITE_VERBS_ZH}|支付|付款|退款|扣款|打款|转账|提现|充值|购买|重启"
+_COMMAND_ZH = re.compile(f"^{_LEADING}(?:{_COMMANDS_ZH})|(?:{_COMMANDS_ZH})(?:接口)?$")
+_RESOURCE = re.compile(r"(?:\}|[^su]s|/(?:me|ping|health\w*|status|version)?)/?$")
 
 
 def suggest(route: Route) -> Level:
-    segments = [part for part in route.path.partition("?")[0].split("/") if part and not part.startswith("{")]
-    summary, name = text(route.operation.get("summary")), text(route.operation.get("operationId"))
-    name = re.sub(r"Using[A-Z]+(_\d+)?$", "", name)
+    segments, name, summary = _wording(route)
     votes = {_vote(phrase) for phrase in (segments[-1] if segments else "", name, summary)}
     if route.method in ("HEAD", "OPTIONS", "QUERY"):
         return "readonly"
@@ -53,6 +57,21 @@ def suggest(route: Route) -> Level:
         return "readonly"
     wording = " ".join([*words(f"{' '.join(segments[-2:])} {name} {summary}"), summary, *segments[-2:]])
     return "sensitive" if route.method == "DELETE" or _COSTLY.search(wording) else "write"
+
+
+def surely_reads(route: Route) -> bool:
+    """Whether a GET may be called with nobody asking. It must say that it reads, or name a resource."""
+    segments, name, summary = _wording(route)
+    phrases = [*segments[-1:], name, summary]
+    says_so = "read" in map(_vote, phrases) or summary.startswith("Return")
+    return bool(says_so or _RESOURCE.search(route.path)) and not any(map(_is_command, phrases))
+
+
+def _wording(route: Route) -> tuple[list[str], str, str]:
+    """The path's fixed segments, the id without the method that Spring and FastAPI add, and the summary."""
+    segments = [part for part in route.path.partition("?")[0].split("/") if part and not part.startswith("{")]
+    name = re.sub(r"Using[A-Z]+(_\d+)?$|_get$", "", text(route.operation.get("operationId")))
+    return segments, name, text(route.operation.get("summary"))
 
 
 def _vote(phrase: str) -> str:
@@ -83,5 +102,7 @@ def _stem(word: str) -> str:
 
 
 def _is_command(phrase: str) -> bool:
-    first = next(iter(words(phrase)), "")
-    return first in _WRITE - _ALSO_NOUNS or bool(_STARTS_WRITE_ZH.match(phrase))
+    """The verb comes first or, in a short name such as orderCancel, last."""
+    found = words(phrase)
+    verbs = found[:1] + found[-1:] * (" " not in phrase)
+    return _vote(phrase) != "read" and (not _COMMANDS.isdisjoint(verbs) or bool(_COMMAND_ZH.search(phrase)))

@@ -318,6 +318,47 @@ async def test_a_model_is_not_asked_for_what_the_server_supplies(api):
     assert (seen.json, seen.headers["X-Idempotency-Key"]) == ({"amount": 1, "request_id": "key-1"}, "key-1")
 
 
+@pytest.mark.parametrize("shape", ["open", "optional"])
+async def test_the_key_is_no_argument_in_a_body_that_is_not_flat(api, shape):
+    body = {"type": "object", "properties": {"request_id": STRING, "n": INTEGER}, "required": ["request_id", "n"]}
+    body = body | {"additionalProperties": True} if shape == "open" else {"anyOf": [body, {"type": "null"}]}
+    upstream = {"idempotency": {"field": "request_id"}}
+    tool = one(with_body(body), upstream=upstream)
+    seen = await tool.sends(api, {"body": {"n": 1}} if shape == "open" else {"n": 1}, settings=upstream)
+    assert seen.json == {"n": 1, "request_id": "key-1"}
+    assert not tool.takes({})
+
+
+def test_an_optional_list_of_uploads_is_files_and_a_json_field_is_not():
+    upload = {"type": "string", "contentMediaType": "application/octet-stream"}
+    fields = {
+        "files": {"anyOf": [{"type": "array", "items": upload}, {"type": "null"}]},
+        "meta": {"type": "string", "contentMediaType": "application/json", "contentSchema": {}},
+    }
+    tool = one(with_body({"type": "object", "properties": fields}, "multipart/form-data"))
+    assert tool.request["body"]["fields"] == {"files": {"file": True}}
+    assert tool.schema["properties"]["files"]["type"] == "array"
+
+
+@pytest.mark.parametrize(
+    ("path", "wording", "command"),
+    [
+        ("/order/refund", {"summary": "Refund an order"}, True),
+        ("/order/pay", {"operationId": "pay_order_pay_get"}, True),
+        ("/wallet/out", {"summary": "转账"}, True),
+        ("/orderCancel", {}, True),
+        ("/orders", {"summary": "订单取消"}, True),
+        ("/cache/flush", {}, True),
+        ("/refunds", {}, False),
+        ("/refund/all", {"summary": "退款列表"}, False),
+        ("/wallet/balance", {"summary": "Get the balance after a transfer"}, False),
+    ],
+)
+def test_a_get_that_is_a_command_is_warned_of_and_never_probed(path, wording, command):
+    found = imported({path: {"get": wording}})
+    assert (bool(found.warnings), found.tools[0].definition.HasField("probe")) == (command, not command)
+
+
 @pytest.mark.parametrize(
     ("method", "path", "parameters", "probe"),
     [
@@ -328,6 +369,7 @@ async def test_a_model_is_not_asked_for_what_the_server_supplies(api):
         ("get", "/orders/{id}", [param("id", "path", INTEGER, example="x")], ""),
         ("get", "/orders/export", [], ""),
         ("get", "/logout", [], ""),
+        ("get", "/sms/blast", [], ""),
         ("post", "/order/query", [], ""),
     ],
 )
