@@ -17,12 +17,12 @@ from agent_reach.v1.confirmation_pb2 import APPROVER_USER
 from agent_reach.v1.confirmation_service_pb2 import ConfirmRequest
 from agent_reach.v1.dispatch_service_pb2 import DispatchRequest
 from agent_reach.v1.gateway_service_pb2 import ExecuteRequest, ExecuteResponse, FetchResultRequest
-from reach_server import jsontext
 from reach_server.api.mcp import elicitation, results
 from reach_server.api.mcp.agent import Agent
 from reach_server.api.mcp.tools import FETCH, FIND, INSTRUCTIONS, READ, TOOLS
 from reach_server.catalog.schema import Checker, explain
 from reach_server.errors import ReachError
+from reach_server.gateway import sameness
 
 Context = ServerRequestContext[Any]
 Result = CallToolResult | InputRequiredResult
@@ -83,7 +83,7 @@ async def _run(agent: Agent, context: Context, params: CallToolRequestParams, gi
         made_by_model=True,
         readonly_only=params.name == READ,
         # MCP has no idempotency key, and a retry gets a new request id, so the call itself is the key.
-        idempotency_key="" if params.name == READ else f"mcp-{jsontext.digest(dispatch_id, arguments)}",
+        idempotency_key="" if params.name == READ else f"mcp-{sameness.exact([dispatch_id, arguments])}",
         operator_approval=not (elicitation.can_ask(context) and await agent.may_confirm()),
     )
     if params.request_state and not request.operator_approval:

@@ -24,7 +24,8 @@ _REFUSALS = {INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILIT
 
 def answered(result: CallToolResult) -> Reply:
     """The structured content, or else the text, is the result, so that views and budgets apply to it."""
-    text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
+    texts = [block.text for block in result.content if isinstance(block, TextContent)]
+    text = "\n".join(texts)
     others = [
         block.model_dump(mode="json", by_alias=True, exclude_none=True)
         for block in result.content
@@ -34,7 +35,10 @@ def answered(result: CallToolResult) -> Reply:
     if result.structured_content is not None:
         reply.result_json = jsontext.dumps(result.structured_content)
     elif text and not result.is_error:
-        reply.result_json = _as_json(text)
+        # A list comes as a block for each item. Joined as text, its hidden fields would show.
+        blocks = [_as_json(block) for block in texts] if texts[1:] else []
+        is_list = any(block[0] != '"' for block in blocks)
+        reply.result_json = f"[{','.join(blocks)}]" if is_list else _as_json(text)
     if len(reply.result_json.encode()) + len(reply.content_json) > MAX_RESULT_BYTES:
         reply = Reply(Ending.TOO_LARGE)
     if result.is_error:
