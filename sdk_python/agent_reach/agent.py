@@ -141,7 +141,7 @@ class _Loop:
             message = await self._ask_model(history, toolbox, answer)
             history.append(message)
             if not _has_calls(message):
-                answer.text = message["content"]
+                answer.text = _text(message["content"])
                 return answer
             calls = await self._make_calls(history, toolbox, answer.dispatch_id, user, session_id)
             answer.calls += calls
@@ -181,9 +181,10 @@ class _Loop:
         distinct: dict[tuple[str, str], ToolCall] = {}
         asked = []
         for item in history[-1]["tool_calls"]:
-            name, arguments = item["function"].get("name", ""), item["function"].get("arguments") or "{}"
+            function = item.get("function", {})  # Another kind of call names no tool, and is told so.
+            name, arguments = function.get("name", ""), function.get("arguments") or "{}"
             if not isinstance(arguments, str):  # Some local servers send the object itself.
-                arguments = item["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False)
+                arguments = function["arguments"] = json.dumps(arguments, ensure_ascii=False)
             call = ToolCall(name, arguments, toolbox.dispatch_ids.get(name, first_dispatch))
             asked.append((item.get("id"), distinct.setdefault((name, _canonical(arguments)), call)))
         calls = list(distinct.values())
@@ -271,3 +272,8 @@ def _handle(arguments: str) -> str:
         return str(json.loads(arguments)["handle"])
     except (ValueError, KeyError, TypeError):
         raise InvalidRequest('give the arguments as {"handle": "..."}') from None
+
+
+def _text(content: Any) -> str:
+    """Some providers answer with a list of parts."""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

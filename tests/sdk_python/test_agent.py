@@ -195,3 +195,10 @@ def test_the_model_still_answers_when_the_server_goes_away_during_a_question(ser
     model.play(calls("refund_submit", {"order_id": "G"}), says("Try later."))
     assert agent(reach, model, confirm=lambda _: True).run(TRACK, user="lin").text == "Try later."
     assert (server.refunds, "did not run" in told(model)[0]) == ([], True)
+
+
+def test_another_kind_of_call_is_refused_and_an_answer_in_parts_is_text(reach, model):
+    custom = {"id": "1", "type": "custom", "custom": {"name": "x", "input": ""}}
+    model.play(completion(tool_calls=[custom]), completion(content=[{"type": "text", "text": "Sorry"}]))
+    answer = agent(reach, model).run(TRACK)
+    assert answer.text == "Sorry" and "did not run" in told(model)[0]
