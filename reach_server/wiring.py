@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,8 @@ from reach_server.store.embedded import embedded_redis
 from reach_server.store.format import check_format
 from reach_server.store.mirror import Mirror
 from reach_server.store.store import Store
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ async def _start_parts(stack: contextlib.AsyncExitStack, settings: Settings, sto
     health = Board(store, state)
     breaker = Breaker(store, health, webhook)
     probes = Probes(settings.health, store, state, catalog, connectors, health, breaker)
-    funnel = catalog.index = Funnel(settings, store, catalog, policies, health, records)
+    funnel = catalog.index = Funnel(settings, store, catalog, policies, health, records, connectors.runnable)
     insight = Insight(settings, store, catalog, policies, health, records)
     gateway = Gateway(
         store, state, catalog, policies, connectors, breaker, handoffs, records, webhook, insight.traceparent
@@ -120,6 +123,8 @@ async def _admin_secret(settings: Settings, keys: Keys) -> str:
             return secret
         if keys.admins():
             return ""  # Revoked on purpose. Deleting the file asks for a new one.
+    if others := ", ".join(key.id for key in keys.admins()):
+        log.warning("A new admin key is made. These stay valid until `reach keys revoke ID` ends them: %s", others)
     await keys.create(admin_key(), secret := new_secret())
     data_folder.write_private(path, secret + "\n")
     return secret

@@ -23,7 +23,7 @@ from reach_server.dispatch.guard import guard
 from reach_server.dispatch.inquiry import Inquiry, check_request, read_inquiry
 from reach_server.dispatch.nearest import nearest
 from reach_server.dispatch.order import arrange, clear_choice, within_budget
-from reach_server.dispatch.permitted import PermittedSets
+from reach_server.dispatch.permitted import PermittedSets, Runnable
 from reach_server.dispatch.recall import Recall
 from reach_server.dispatch.reply import record, reply
 from reach_server.dispatch.rules import Rules
@@ -41,12 +41,19 @@ _FREE_CHOICE_TOOLS, _FREE_CHOICE_BYTES = 40, 32_000
 
 class Funnel:
     def __init__(
-        self, settings: Settings, store: Store, catalog: Catalog, policies: Policies, health: Board, records: Recorder
+        self,
+        settings: Settings,
+        store: Store,
+        catalog: Catalog,
+        policies: Policies,
+        health: Board,
+        records: Recorder,
+        runnable: Runnable,
     ) -> None:
         self._store, self._policies, self._health, self._records = store, policies, health, records
         self.recall = Recall(settings.encoder, store)
         self.teacher = Teacher(self.recall.learning, store, catalog, policies, records)
-        self._permitted = PermittedSets(catalog, self.recall)
+        self._permitted = PermittedSets(catalog, self.recall, runnable)
         self._rules = Rules(())
         self._aliases = Aliases()
         self._chooser = Chooser(settings.model) if settings.model else None

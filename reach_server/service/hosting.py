@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from agent_reach.v1.host_service_pb2 import Hello, HostRequest, HostResponse
 from agent_reach.v1.key_service_pb2 import Role
 from reach_server.access.caller import Caller
+from reach_server.connectors.hosts.hosts import UNHOSTED
 from reach_server.errors import InvalidRequest, NotFound, NotPermitted
+from reach_server.health.board import UNVERIFIED
 from reach_server.service.parts import Parts
 from reach_server.service.service import require
 
@@ -22,6 +24,8 @@ async def host(
     require(caller, "Host", Role.ROLE_SERVICE)
     hello = await _hello(requests)
     _check_tools(parts, caller, hello)
+    # Before the welcome, so that a service's next Dispatch does not find its own tools demoted.
+    await parts.health.mark({name: UNVERIFIED for name in hello.tools if parts.health.cause(name) == UNHOSTED})
 
     async with parts.hosts.attach(caller.principal, caller.key_id, dict(hello.tools)) as link:
 

@@ -63,3 +63,13 @@ def test_two_replicas_probe_no_more_often_than_one(serve):
         periods = (time.monotonic() - started) / 0.18
         # A slow machine only makes probes fewer. The spare ones are for the host's arrival.
         assert len(probes) <= periods + 3
+
+
+def test_a_tool_is_no_longer_unreachable_once_its_host_has_started(serve):
+    with serve() as server:
+        for _ in range(2):
+            with server.client() as host:
+                host.tool(lambda: 1, name="track", security_level="readonly")
+                host.start()
+                assert "track" not in server.parts.health.unreachable
+            wait_until(lambda: "track" in server.parts.health.unreachable)

@@ -26,7 +26,7 @@ from reach_server.store.store import Store
 
 _STREAMS_PER_KEY = 1000
 _WAIT_FOR_HOST = 3.0
-_NO_HOST = "no service is hosting this tool"
+UNHOSTED = "no service is hosting this tool"
 
 LateResult = Callable[[str, str, Reply], Coroutine[None, None, None]]
 """Takes the service, the receipt and the reply of a write for which nobody waits, and stores it."""
@@ -76,13 +76,13 @@ class Hosts:
 
     async def check(self, tool: Tool) -> Reply:
         live = any(self.presence.takes_calls(host) for host in self.presence.of(tool))
-        return Reply(Ending.OK) if live else Reply(Ending.NO_HOST, message=_NO_HOST)
+        return Reply(Ending.OK) if live else Reply(Ending.NO_HOST, message=UNHOSTED)
 
     async def call(self, request: Request) -> Reply:
         tool, declined = request.tool, set[str]()
         started = time.monotonic()
         wait_until = started + min(_WAIT_FOR_HOST, (request.deadline - started) * 0.75)
-        reply = Reply(Ending.NO_HOST, message=_NO_HOST)
+        reply = Reply(Ending.NO_HOST, message=UNHOSTED)
         while time.monotonic() < request.deadline:
             hosts = [host for host in self.presence.of(tool) if host.tools[tool.name] == tool.version]
             if ready := [host for host in hosts if self.presence.takes_calls(host) and host.id not in declined]:

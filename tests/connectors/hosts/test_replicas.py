@@ -99,6 +99,8 @@ def test_an_old_host_gets_only_calls_for_its_version_and_cannot_revert_the_new_o
     deployed.close()
     wait_until(lambda: agent.execute("rolling", {"order": "1"}).result == "old")
     assert agent.execute("rolling", {"order_id": "1"}).status == "invalid_arguments"
+    offered = {candidate.name: candidate for candidate in agent.dispatch("rolling", min_score=0).candidates}
+    assert offered["rolling"].parameters["required"] == ["order"]
 
 
 def test_revoking_a_services_key_ends_its_stream(pair):
