@@ -7,6 +7,7 @@ from agent_reach.v1 import tool_pb2
 from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition, ToolKind
 from reach_server import jsontext
 from reach_server.catalog.schema import Checker, normalize
+from reach_server.catalog.schema.fields import Fields
 from reach_server.errors import InvalidRequest, check_limit
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
@@ -72,6 +73,8 @@ def _check_bounds(sent: ToolDefinition) -> None:
     check_limit("owner", len(sent.owner), 256)
     check_limit("aliases", len(sent.aliases), 200, "entries")
     check_limit("examples", len(sent.examples), 200, "entries")
+    check_limit("dedupe_on", len(".".join(sent.dedupe_on)), 1000)
+    check_limit("ownership.argument", len(".".join(rule.argument for rule in sent.ownership)), 1000)
     check_limit("ownership", len(sent.ownership), 10, "entries")
     check_limit("retry.max_attempts", sent.retry.max_attempts, 10, "attempts")
     durations = [("timeout_ms", sent.timeout, 600_000), ("dedupe_window_ms", sent.dedupe_window, 366 * 86_400_000)]
@@ -92,8 +95,20 @@ def _check_references(sent: ToolDefinition, schema: dict[str, Any]) -> None:
     for field, name in named:
         if name not in properties:
             raise InvalidRequest(f"{field}: there is no parameter {name!r}; there are: {', '.join(properties)}")
+    if nested := [path for path in [*sent.dedupe_on, *(rule.argument for rule in sent.ownership)] if "." in path]:
+        _check_nested(nested, Fields(schema))
     for source in [*sent.bound_parameters.values(), *(rule.user_field or "user.id" for rule in sent.ownership)]:
         if not _USER_FIELD.fullmatch(source):
             raise InvalidRequest(f"{source!r} must be user.id, user.locale or user.attributes.<path>")
     if not all(rule.lookup_tool and rule.owner_field for rule in sent.ownership):
         raise InvalidRequest("ownership: each entry needs `lookup_tool` and `owner_field`")
+
+
+def _check_nested(paths: list[str], fields: Fields) -> None:
+    """Below an object that lists no fields, any name may exist."""
+    for path in paths:
+        parent, *steps = path.split(".")
+        for step in steps:
+            if (names := fields.names(parent)) and step not in names:
+                raise InvalidRequest(f"{path!r}: {parent} has no field {step!r}; it has: {', '.join(names)}")
+            parent += f".{step}"

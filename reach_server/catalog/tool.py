@@ -8,6 +8,7 @@ from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition
 from reach_server import jsontext
 from reach_server.catalog.names import exported_name
 from reach_server.catalog.schema import Checker, portable
+from reach_server.catalog.schema.fields import Fields
 
 DEFAULT_TIMEOUT = 5.0
 UPSTREAM = "upstream:"
@@ -97,6 +98,10 @@ class Tool:
     def checker(self) -> Checker:
         """For the whole arguments, bound parameters included."""
         return Checker(jsontext.loads(self.definition.parameters_json))
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(jsontext.loads(self.definition.parameters_json))
 
     @cached_property
     def result_checker(self) -> Checker | None:

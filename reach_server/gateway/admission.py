@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -138,7 +139,7 @@ class Admission:
 
 def _terms(call: Call) -> Terms:
     definition = call.tool.definition
-    values = [at(call.arguments, path) for path in definition.dedupe_on]
+    values = [_or_default(call, path) for path in definition.dedupe_on]
     named = any(value is not None for value in values)
     return Terms(
         sent=sameness.exact(call.sent),
@@ -149,6 +150,12 @@ def _terms(call: Call) -> Terms:
         confirmation=call.approval.shown.id if call.approval else "",
         mask=outcome.mask(call),
     )
+
+
+def _or_default(call: Call, path: str) -> Any:
+    if (value := at(call.arguments, path)) is not None:
+        return value
+    return next((node["default"] for node in call.tool.fields.at(path) if "default" in node), None)
 
 
 def _refusal(call: Call, verdict: bytes, details: list[int], counters: list[Counter]) -> Refusal:

@@ -1,9 +1,12 @@
 """Step: the block list, the tool's preconditions and the operator's rules."""
 
+import re
 from typing import Any
 
 from agent_reach.plain import enum_name
 from agent_reach.v1.tool_pb2 import SecurityLevel
+from reach_server.catalog.schema.fields import is_decimal
+from reach_server.catalog.tool import Tool
 from reach_server.gateway.call import Call, denied
 from reach_server.gateway.covering import Covering
 from reach_server.gateway.paths import user_values
@@ -12,6 +15,7 @@ from reach_server.settings.condition import ConditionError, holds
 from reach_server.settings.policy import CallRule
 
 _BUILT_IN = {"signed_in": "user.id != ''"}
+_DECIMAL = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?")
 _rules_for = Covering(lambda policy: policy.policies)
 
 
@@ -60,7 +64,7 @@ def _apply(call: Call, rule: CallRule, values: dict[str, Any]) -> None:
 def _values(call: Call) -> dict[str, Any]:
     tool = call.tool
     return {
-        "args": call.arguments,
+        "args": _with_numbers(call.arguments, tool, "") if tool.fields.has_decimals else call.arguments,
         "user": user_values(call.user),
         "caller": call.caller.principal,
         "tool": {
@@ -70,3 +74,14 @@ def _values(call: Call) -> dict[str, Any]:
             "level": enum_name(SecurityLevel, tool.level) or "undeclared",
         },
     }
+
+
+def _with_numbers(value: Any, tool: Tool, path: str) -> Any:
+    """A decimal may come as a number or as text, and a rule must read both alike."""
+    if isinstance(value, dict):
+        return {name: _with_numbers(item, tool, f"{path}.{name}") for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_numbers(item, tool, path) for item in value]
+    if isinstance(value, str) and _DECIMAL.fullmatch(value) and any(map(is_decimal, tool.fields.at(path))):
+        return float(value)
+    return value

@@ -1,8 +1,11 @@
 """When two sets of arguments count as the same."""
 
+import re
 from typing import Any
 
 from reach_server import jsontext
+
+_FRACTION = re.compile(r"-?\d+\.\d+")
 
 
 def exact(arguments: Any) -> str:
@@ -16,9 +19,17 @@ def identical(arguments: Any) -> str:
 
 
 def alike(values: list[Any]) -> str:
-    """Also across what a model that rewords may change: 100 and "100", or the case of an id."""
-    plain = [_plain(value, nulls=False) for value in values]
-    return jsontext.digest([v if isinstance(v, dict | list) else str(v).strip().casefold() for v in plain])
+    """Also across what a model that rewords may change: 100 and "100.0", the case of an id, the order of a list."""
+    return jsontext.digest([_folded(_plain(value, nulls=False)) for value in values])
+
+
+def _folded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _folded(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return sorted({jsontext.digest(_folded(item)) for item in value})
+    text = str(value).strip().casefold()
+    return text.rstrip("0").removesuffix(".") if _FRACTION.fullmatch(text) else text
 
 
 def _plain(value: Any, nulls: bool) -> Any:

@@ -9,6 +9,11 @@ from reach_server import errors
 from reach_server.catalog.definition import check_definition
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
+LINES = {
+    "type": "object",
+    "properties": {"lines": {"type": "array", "items": {"$ref": "#/$defs/line"}}},
+    "$defs": {"line": {"properties": {"id": {}}}},
+}
 TRACK = {"name": "track", "description": "Track a parcel", "parameters": SCHEMA, "security_level": "readonly"}
 
 
@@ -39,6 +44,7 @@ def test_register_reports_on_each_tool_and_is_repeatable(reach):
     ("fields", "named"),
     [
         ({"dedupe_on": ["orderid"]}, "dedupe_on"),
+        ({"dedupe_on": ["lines.number"], "parameters": LINES}, "has no field 'number'; it has: id"),
         ({"bound_parameters": {"user": "user.id"}}, "bound_parameters"),
         ({"bound_parameters": {"order_id": "id"}}, "user.id"),
         ({"ownership": [{"argument": "order_id"}]}, "lookup_tool"),

@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
@@ -229,3 +230,20 @@ def test_a_call_whose_caller_left_before_admission_is_not_made(shop):
     shop.release()
     assert wait_until(lambda: shop.calls(tool=refund))[0]["reason"] == "caller_left"
     assert not shop.ledger
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "other"),
+    [
+        ({"invoices": ["INV-1", "INV-2"]}, {"invoices": ["inv-2", "INV-1"]}, {"invoices": ["INV-3"]}),
+        ({"amount": 19.9}, {"amount": "19.90"}, {"amount": "199"}),
+        ({"amount": "100.00"}, {"amount": 100}, {"amount": 1}),
+        ({"amount": 5}, {"amount": 5, "currency": "CNY"}, {"amount": 5, "currency": "USD"}),
+    ],
+)
+def test_dedupe_on_sees_through_order_spelling_and_defaults(shop, first, again, other):
+    def pay(invoices: list[str] | None = None, amount: Decimal | None = None, currency: str = "CNY") -> str:
+        return "paid"
+
+    name = shop.add(pay, security_level="write", dedupe_on=["invoices", "amount", "currency"])
+    assert [shop.agent.execute(name, sent).reason for sent in (first, again, other)] == ["", "duplicate", ""]
