@@ -74,8 +74,7 @@ def decide(submission: Submission, known: Tool | None, overlay_json: str, terms:
     else:
         registration.outcome = pb.REGISTRATION_OUTCOME_UPDATED
         with _overlay_must_fit():
-            tool = versions.updated(known, version, now)
-        tool = versions.released(tool, now) if terms.accept_levels else tool
+            tool = versions.updated(known, version, now, reviewed=terms.accept_levels)
         action = "level_held" if tool.record.HasField("held_level") else "tool_updated"
         detail = f"changed {_differences(known, version)}"
         if tool.record.overlay_json != known.record.overlay_json:

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from agent_reach.plain import enum_name
+from agent_reach.plain import enum_name, from_plain
 from agent_reach.v1 import tool_pb2
 from agent_reach.v1.tool_pb2 import SecurityLevel, ToolDefinition, ToolVersion
 from reach_server import jsontext
@@ -39,23 +39,21 @@ def created(version: ToolVersion, service: str, now: Timestamp, overlay_json: st
     return _finished(record, now)
 
 
-def updated(tool: Tool, version: ToolVersion, now: Timestamp) -> Tool:
+def updated(tool: Tool, version: ToolVersion, now: Timestamp, reviewed: bool = False) -> Tool:
+    """`reviewed`: an admin has seen this version, with its overlay."""
     record = _with_version(tool, version, 0, now)
     before, after = declared_level(tool), version.definition.security_level
     # A service may declare a level that it left out, as it could have at first. An upstream is not trusted so far.
     first_declaration = not before and not tool.upstream
-    if before and not after:
+    if before and not after and not reviewed:
         # Else sensitive, undeclared, readonly would be a way round in two steps.
         record.held_level = tool_pb2.SECURITY_LEVEL_SENSITIVE
-    elif strictness(after) < strictness(before) and not first_declaration:
+    elif strictness(after) < strictness(before) and not (first_declaration or reviewed):
         record.held_level = before
     else:
         record.ClearField("held_level")
-    # The operator chose a level for what the tool did before. A read that has become a write must not be retried.
-    was, claimed = (suggested_level(v) or v.definition.security_level for v in (tool.record.versions[0], version))
-    fields = overlay_of(tool)
-    if "security_level" in fields and claimed != was and strictness(claimed) > strictness(tool.level):
-        record.overlay_json = jsontext.dumps(fields | {"security_level": enum_name(SecurityLevel, strictness(claimed))})
+    if not reviewed and (fields := overlay_of(tool)):
+        record.overlay_json = jsontext.dumps(kept_up(fields, claim_of(tool.record.versions[0]), claim_of(version)))
     return _finished(record, now)
 
 
@@ -103,10 +101,29 @@ def declared_level(tool: Tool) -> SecurityLevel.ValueType:
     return record.held_level if record.HasField("held_level") else record.versions[0].definition.security_level
 
 
-def suggested_level(version: ToolVersion) -> SecurityLevel.ValueType:
-    """What its importer made of it, if anything."""
-    name = jsontext.loads(version.binding_json or "{}").get("suggested_level") or "unspecified"
+def suggested_level(binding: Any) -> SecurityLevel.ValueType:
+    """What a tool's importer made of it, if anything."""
+    name = (binding or {}).get("suggested_level") or "unspecified"
     return SecurityLevel.Value(f"SECURITY_LEVEL_{name.upper()}")
+
+
+def claimed_level(definition: ToolDefinition, binding: Any) -> SecurityLevel.ValueType:
+    """What a tool says of itself, whatever an operator has made of that."""
+    return suggested_level(binding) or definition.security_level
+
+
+def kept_up(fields: overlay.Overlay, was: SecurityLevel.ValueType, claimed: SecurityLevel.ValueType) -> overlay.Overlay:
+    """An operator chose its level for what the tool did before. A read that has become a write must not be retried."""
+    if claimed == was or "security_level" not in fields:
+        return fields
+    chosen = from_plain(ToolDefinition, {"security_level": fields["security_level"]}).security_level
+    if strictness(claimed) <= strictness(chosen):
+        return fields
+    return fields | {"security_level": enum_name(SecurityLevel, strictness(claimed))}
+
+
+def claim_of(version: ToolVersion) -> SecurityLevel.ValueType:
+    return claimed_level(version.definition, jsontext.loads(version.binding_json or "null"))
 
 
 def changed_fields(before: ToolVersion, after: ToolVersion) -> list[str]:

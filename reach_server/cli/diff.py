@@ -5,9 +5,12 @@ from pathlib import Path
 import click
 
 from agent_reach.v1.configuration_service_pb2 import ApplyConfigurationRequest, ApplyConfigurationResponse
+from reach_server import jsontext
 from reach_server.cli import configuration_files
 from reach_server.cli.client import rpc
 from reach_server.cli.output import brief, json_option, print_json, safe
+
+_LONGEST = 300
 
 
 @click.command()
@@ -30,11 +33,24 @@ def print_differences(response: ApplyConfigurationResponse, as_json: bool) -> No
         mark = "~" if change.path else "+" if change.after_json else "-"
         line = " ".join(filter(None, [mark, change.part, change.name, change.path]))
         if change.path:
-            line += ": " + " -> ".join(brief(text or "unset", 300) for text in (change.before_json, change.after_json))
+            line += ": " + _change(change.before_json or "unset", change.after_json or "unset")
         elif change.part != "tool":
-            line += ": " + brief(change.after_json or change.before_json, 300)
-        click.echo(safe(line))
+            line += ": " + brief(change.after_json or change.before_json, _LONGEST)
+        click.echo("\n".join(map(safe, line.split("\n"))))
     if not response.differences:
         click.echo("No differences.")
     for warning in response.warnings:
         click.echo(safe(f"Warning: {warning}"), err=True)
+
+
+def _change(before: str, after: str) -> str:
+    """Of long values, the part that differs."""
+    if max(len(before), len(after)) <= _LONGEST:
+        return f"{before} -> {after}"
+    if before[0] == after[0] == "[":
+        old, new = (dict.fromkeys(map(jsontext.dumps, jsontext.loads(text))) for text in (before, after))
+        lines = [f"\n    - {item}" for item in old if item not in new]
+        lines += [f"\n    + {item}" for item in new if item not in old]
+        return "".join(lines) or "the same entries, in another order"
+    same = max(next((at for at, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), 0) - 40, 0)
+    return " -> ".join(brief("…" * bool(same) + text[same:], _LONGEST) for text in (before, after))

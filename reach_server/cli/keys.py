@@ -1,6 +1,7 @@
 """`reach keys`."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -54,10 +55,13 @@ def list_keys(as_json: bool) -> None:
 @json_option
 def create(roles: tuple[str, ...], domains: tuple[str, ...], days: int | None, as_json: bool, **fields: Any) -> None:
     """Make a key for PRINCIPAL and print its secret, this once."""
+    if domains and any(":" in role for role in roles):
+        raise click.UsageError("give domains with --domain or after each role, not both")
+    fields["tools"] = _split(fields["tools"])
     grants = [
-        {"role": role, "domains": own.split(",") if colon else domains}
+        {"role": role, "domains": _split([own] if colon else domains)}
         for names, colon, own in (role.partition(":") for role in roles)
-        for role in names.split(",")
+        for role in _split([names])
     ]
     key = from_plain(pb.Key, {"grants": grants, **fields})
     if days:
@@ -76,6 +80,10 @@ def revoke(key_id: str) -> None:
     """End a key on every replica."""
     rpc(pb.RevokeKeyRequest(id=key_id.split("_")[1] if key_id.startswith("rk_") else key_id))
     click.echo("Revoked.")
+
+
+def _split(values: Iterable[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",")]
 
 
 def _roles(key: pb.Key) -> str:

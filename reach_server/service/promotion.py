@@ -44,8 +44,10 @@ class Promotion:
         self._check_overlays(drafts)
         document = jsontext.loads(self._wanted.policy_json or "{}", "policy")
         policies = self._parts.policies
-        if self._differs("policy", "", _plain(policies.current), _plain(policies.check(document))) or policies.problem:
+        policy = policies.check(document)
+        if self._differs("policy", "", _plain(policies.current), _plain(policy)) or policies.problem:
             self.policy = document
+        self.warnings += policy.dead_ends([*self._catalogue.values(), *drafts.values()])
 
     def _check_upstreams(self) -> dict[str, UpstreamSettings]:
         configured = self._parts.upstreams.configured

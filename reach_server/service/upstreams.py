@@ -39,12 +39,18 @@ async def put_upstream(parts: Parts, caller: Caller, request: pb.PutUpstreamRequ
     if request.dry_run:
         return response
     before = {tool.name for tool in upstreams.tools(name)}
+    known_faults = _dead_ends(parts)
     await upstreams.put(name, settings, caller.principal)
     if settings.kind == "mcp" or request.upstream.tools:
         kept = [registration.name for registration in bad]
         response.registrations.extend([*await upstreams.register(name, submissions, caller.principal, kept), *bad])
     response.removed.extend(sorted(before - {tool.name for tool in upstreams.tools(name)}))
+    response.warnings.extend(sorted(_dead_ends(parts) - known_faults))
     return response
+
+
+def _dead_ends(parts: Parts) -> set[str]:
+    return set(parts.policies.current.dead_ends(parts.catalog.tools.values()))
 
 
 @rpc(Role.ROLE_ADMIN)
@@ -118,6 +124,6 @@ def _level(tool: Tool) -> pb.ToolLevel:
         operation=f"{binding['method']} {binding['path']}" if "path" in binding else "",
         summary=tool.definition.description.partition("\n")[0][:200],
         level=tool.level,
-        suggested_level=versions.suggested_level(tool.record.versions[0]),
+        suggested_level=versions.suggested_level(binding),
         reviewed="security_level" in versions.overlay_of(tool),
     )

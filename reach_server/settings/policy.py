@@ -1,7 +1,8 @@
 """`reach_policy`: what operators decide about calls. It can also be changed while the server runs."""
 
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -11,6 +12,8 @@ from reach_server.settings.section import Section
 
 
 def _listed(value: Any) -> Any:
+    if isinstance(value, str) and ("," in value or "，" in value):
+        raise ValueError(f'{value!r:.80} looks like several names; write a list, such as ["a", "b"]')
     return [value] if isinstance(value, str | int) else value
 
 
@@ -19,6 +22,15 @@ Per = Annotated[tuple[Literal["user", "key", "tool"], ...], BeforeValidator(_lis
 Language = Literal["en", "zh"]
 Text = str | dict[Language, str]
 TextName = Literal["confirm", "repeat", "approval", "denied", "rate_limited", "unavailable", "outcome_unknown"]
+
+
+class Listed(Protocol):
+    name: str
+    domain: str
+
+
+def _matches(pattern: str, tools: Collection[str]) -> bool:
+    return pattern in tools or any(fnmatchcase(tool, pattern) for tool in tools)
 
 
 class ForTools(Section):
@@ -90,3 +102,14 @@ class Policy(DispatchPolicy):
             if len(set(names)) < len(names):
                 raise ValueError(f"{kind}: the name {max(names, key=names.count)!r} is used twice")
         return self
+
+    def dead_ends(self, catalogue: Iterable[Listed]) -> Iterator[str]:
+        """A sentence for each pattern and domain that matches nothing, and so guards nothing."""
+        tools = {tool.name: tool.domain for tool in list(catalogue)}
+        domains = set(tools.values())
+        for what, entries in (("rule", self.policies), ("limit", self.limits), ("quota", self.quotas)):
+            for entry in entries:
+                unmatched = [f"the tool {p!r}" for p in entry.tools if not _matches(p, tools)]
+                unmatched += [f"the domain {domain!r}" for domain in entry.domains if domain not in domains]
+                for name in unmatched:
+                    yield f"The {what} {entry.name!r} names {name}, which is not in the catalogue."

@@ -34,3 +34,9 @@ def test_mistakes_with_keys_are_explained(server):
     assert "did you mean 'agent'" in server.cli("keys", "create", "a", "--role", "agnet").stderr
     assert "cannot be limited" in server.cli("keys", "create", "a", "--role", "admin:hr").stderr
     assert "principal" in server.cli("keys", "create", "upstream:shop").stderr
+
+
+def test_a_list_typed_with_commas_is_split_and_domains_are_given_one_way(server):
+    made = json.loads(server.cli("keys", "create", "a", "--tool", "x_*, y_*", "--domain", "d,e", "--json").stdout)
+    assert (made["key"]["tools"], made["key"]["grants"][0]["domains"]) == (["x_*", "y_*"], ["d", "e"])
+    assert "not both" in server.cli("keys", "create", "a", "--role", "agent:d,e", "--domain", "d").stderr

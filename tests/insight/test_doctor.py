@@ -134,3 +134,11 @@ def test_a_real_request_for_a_disabled_zombie_is_noticed(serve):
         wait_until(lambda: reach.rpc(pb.DisableZombiesRequest(all=True)).tools)
         assert not reach.dispatch("where is my parcel?").candidates
         assert [zombie["stage"] for zombie in doctor(reach)["zombies"]] == ["wanted"]
+
+
+def test_a_safeguard_that_covers_no_tool_is_a_broken_reference(serve):
+    rules = [{"name": "a", "tools": ["order_*", "ordr_cancel"]}, {"name": "b", "domains": "finanse"}]
+    with serve({"reach_policy": {"policies": rules}}) as server:
+        server.client().register([TRACK])
+        said = server.cli("doctor", "--check", "broken_reference").stdout
+        assert "'ordr_cancel'" in said and "'finanse'" in said and "order_*" not in said

@@ -24,6 +24,7 @@ def test_variables_override_the_file(tmp_path):
         ({"reach_policy": {"policies": [{"name": "a", "when": "amount < 500"}]}}, "does not compile.*args"),
         ({"reach_policy": {"policies": [{"name": "a", "when": "1 + 1"}]}}, "not true or false"),
         ({"reach_policy": {"limits": [{"name": "a", "calls": 1}] * 2}}, "used twice"),
+        ({"reach_policy": {"blocked_users": "mallory,eve"}}, "write a list"),
         ({"listen": 7420}, "host:port"),
         ({"tls": {"cert_file": "missing", "key_file": "missing"}}, "tls.cert_file"),
     ],

@@ -17,6 +17,7 @@ from reach_server.catalog.tool import UPSTREAM, Tool
 from reach_server.connectors.connector import Ending, Reply, Request
 from reach_server.connectors.upstreams import portable
 from reach_server.connectors.upstreams.links import Link
+from reach_server.connectors.upstreams.succession import Succession
 from reach_server.errors import Conflict, InvalidRequest, NotFound, NotPermitted
 from reach_server.records.recorder import Recorder
 from reach_server.settings import Settings
@@ -36,6 +37,7 @@ class Upstreams:
         self._store, self._catalog, self._records = store, catalog, records
         self._check_period = settings.health.period_ms / 1000
         self._table = state.table("upstreams", self._apply)
+        self._succession = Succession(state, catalog)
         self._stored: dict[str, UpstreamSettings] = {}
         self._names: set[str] = set()
         self._tools: defaultdict[str, dict[str, Tool]] = defaultdict(dict)
@@ -117,13 +119,17 @@ class Upstreams:
     ) -> list[Registration]:
         """These and `kept` become its only tools. One that drops out keeps its overlay, since it may come back."""
         named = {submission.definition.name for submission in submissions}.union(kept)
-        overlays = {t.name: versions.overlay_of(t) for t in self.tools(name) if t.name not in named}
-        service = UPSTREAM + name
+        dropped, service = [tool for tool in self.tools(name) if tool.name not in named], UPSTREAM + name
+        overlays = {tool.name: versions.overlay_of(tool) for tool in dropped}
+        await self._succession.remember(dropped)
+        # Files that an admin applies name their own overlays.
+        handed_on = [] if accept_levels else await self._succession.hand_on(name, submissions, actor)
         registrations = await self._catalog.register(service, submissions, actor, accept_levels=accept_levels)
         await self._catalog.delete(list(overlays), actor)
+        await self._succession.forget([*handed_on, *named])
         if name not in self.settings:  # It was removed meanwhile.
             await self._catalog.remove_service(service, actor)
-        elif overlays := {tool: fields for tool, fields in overlays.items() if fields}:
+        elif overlays := {tool: fields for tool, fields in overlays.items() if fields and tool not in handed_on}:
             await self._catalog.set_overlays(overlays, actor, replace=True)
         return registrations
 

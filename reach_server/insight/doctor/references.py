@@ -24,3 +24,5 @@ def of_policy(catalog: Mapping[str, Tool], policy: Policy) -> Iterator[Case]:
     for name, what in named.items():
         if name and name not in catalog:
             yield Case("broken_reference", [], f"{what} names {name!r}, which is not in the catalogue.")
+    for sentence in policy.dead_ends(catalog.values()):
+        yield Case("broken_reference", [], sentence)

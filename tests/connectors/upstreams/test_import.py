@@ -69,16 +69,43 @@ def test_levels_are_edited_in_bulk_and_outlast_another_import(server, api, tmp_p
     assert levels(server)["shop_post_order_query"] == "readonly"
 
 
-def test_an_accepted_read_that_becomes_a_write_loses_its_level(server, reach, api, tmp_path):
-    def load(path, *options):
-        paths = {path: {"post": {"operationId": "order"}}}
-        (file := tmp_path / "api.json").write_text(json.dumps({"info": {"title": "Shop"}, "paths": paths}))
-        run(server, "import", "openapi", file, "--base-url", api.url, *options)
-        return reach.get_tool("shop_order").definition.security_level
+@pytest.fixture
+def load(server, api, tmp_path):
+    """Imports operations, given as {"METHOD /path": id}."""
 
-    assert load("/order/query", "--accept-levels") == "readonly"
-    assert load("/v2/order/query") == "readonly"
-    assert load("/order/create") == "write"
+    def load(operations, *options):
+        paths = {key.split()[1]: {key.split()[0].lower(): {"operationId": name}} for key, name in operations.items()}
+        (file := tmp_path / "api.json").write_text(json.dumps({"info": {"title": "Shop"}, "paths": paths}))
+        return run(server, "import", "openapi", file, "--name", "shop", "--base-url", api.url, *options)
+
+    return load
+
+
+@pytest.mark.parametrize("with_a_gap", [False, True])
+def test_an_accepted_read_that_becomes_a_write_loses_its_level(server, load, with_a_gap):
+    load({"POST /order/query": "order"}, "--accept-levels")
+    for path, level in (("/v2/order/query", "readonly"), ("/order/create", "write")):
+        if with_a_gap:
+            load({"GET /ping": "ping"})
+        load({f"POST {path}": "order"})
+        assert levels(server)["shop_order"] == level
+
+
+def test_an_overlay_follows_its_operation_to_a_new_name(server, reach, load):
+    load({"GET /order/cancel": "cancel"})
+    run(server, "upstreams", "accept", "shop", "--sensitive", "shop_cancel")
+    load({"GET /order/cancel": "cancel", "GET /coupon/cancel": "cancel_1"})
+    assert levels(server) == {"shop_get_order_cancel": "sensitive", "shop_get_coupon_cancel": "readonly"}
+    load({"GET /order/cancel": "cancel"}, "--prefix", "new_")
+    assert levels(server) == {"new_cancel": "sensitive"}
+    assert "shop_cancel" not in server.parts.catalog.overlays
+
+
+def test_no_probes_and_a_typed_list_of_codes_are_kept_for_the_next_import(server, reach, load):
+    load({"GET /orders": "orders"}, "--no-probes", "--set", "envelope.success=0,200")
+    load({"GET /orders": "orders"})
+    assert not server.parts.catalog.tools["shop_orders"].definition.HasField("probe")
+    assert server.parts.upstreams.settings["shop"].envelope.success == ("0", "200")
 
 
 def test_a_business_error_is_a_tool_error_and_opens_no_breaker(server, reach, api):

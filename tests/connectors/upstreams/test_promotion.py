@@ -186,3 +186,22 @@ def test_a_servers_own_settings_win_and_every_replica_follows(server, serve, api
         assert "stay in force" in applied(one, tmp_path, exported(server)).stderr
         assert other.client().execute(QUERY, ORDER).status == "ok" and api.at("/own/order/query")
         assert "settings" not in exported(other)["upstreams"][0]
+
+
+def test_diff_shows_the_rule_that_changed_in_a_long_list_and_warns_of_one_that_covers_nothing(server, tmp_path):
+    rules = [{"name": f"rule-{number}", "when": "args.amount > 500"} for number in range(9)]
+    applied(server, tmp_path, EMPTY | {"policy": {"policies": rules}})
+    rules[7] = {"name": "rule-7", "when": "args.amount > 900", "tools": "refnud"}
+    shown = applied(server, tmp_path, EMPTY | {"policy": {"policies": rules}}, "diff")
+    _, removed, added = shown.stdout.splitlines()
+    assert "> 500" in removed and "rule-7" in removed and "> 900" in added
+    assert "names the tool 'refnud'" in shown.stderr
+
+
+def test_a_level_in_applied_files_stands_whatever_the_new_operation_suggests(server, api, tmp_path):
+    import_shop(server, api, "--accept-levels")
+    files = json.loads(
+        json.dumps(exported(server)).replace('"suggested_level": "readonly"', '"suggested_level": "write"')
+    )
+    assert QUERY in applied(server, tmp_path, files).stdout
+    assert levels(server)[QUERY] == "readonly"
