@@ -9,10 +9,11 @@ import msgspec
 
 from reach_server import jsontext
 from reach_server.dispatch.phrases import HAN, normal
+from reach_server.dispatch.recall.text import shortened
 from reach_server.errors import InvalidRequest
 
 _TURNS, _MOST_MESSAGES = 2, 100
-_MESSAGE_CHARACTERS, _RESULT_CHARACTERS = 1000, 2000
+_MESSAGE_BYTES, _RESULT_CHARACTERS = 2000, 2000
 _LONGEST_FOLLOW_UP = 120
 
 _messages = msgspec.json.Decoder(list[msgspec.Raw])
@@ -29,7 +30,8 @@ _LEANING = re.compile(
 _NOD = re.compile(
     r"(?:\b(?:yes|yeah|okay|ok|sure|please|go ahead|do it)\b|可以|[好的嗯对是行吧啊]|\W){1,20}", re.IGNORECASE
 )
-_LAST_QUESTION = re.compile(r"[^.!?。！？\n]+[?？]\s*$")
+_SENTENCE = re.compile(r"(?:[^.!?。！？\n]|\.(?=\d))+[?？]?")
+_OFFER = re.compile(r"[?？]$|\bI (?:can|could)\b(?!['’]t)|\blike me to\b|我可以", re.IGNORECASE)
 _SPOKEN = re.compile(rf"[{HAN}]{{1,2}}|[^\W{HAN}]+")
 
 
@@ -53,10 +55,11 @@ class Context:
 
     @property
     def question(self) -> str:
-        """What the assistant has just asked, if anything."""
+        """What the assistant has just asked or offered, if anything."""
         role, text = self.messages[-1] if self.messages else ("", "")
-        asked = _LAST_QUESTION.search(text[-200:]) if role == "assistant" else None
-        return asked[0].strip() if asked else ""
+        # A pleasantry often follows the question.
+        last = [s for s in _SENTENCE.findall(text[-300:]) if _SPOKEN.search(s)][-2:] if role == "assistant" else []
+        return next((sentence.strip(" *_") for sentence in reversed(last) if _OFFER.search(sentence)), "")
 
     def reliance(self, query: str) -> Reliance:
         if not (self.messages or self.previous_tool) or (_NOD.fullmatch(query) and not self.question):
@@ -108,7 +111,7 @@ def read_history(history_json: str, query: str) -> Context:
         elif role == "user" and index == len(history) - 1 and text.strip() == query.strip():
             continue  # Many agents add the request to the history first.
         elif role in ("user", "assistant") and text.strip():
-            context.messages.insert(0, (role, text[:_MESSAGE_CHARACTERS]))
+            context.messages.insert(0, (role, shortened(text, _MESSAGE_BYTES)))
             if (turns := turns + (role == "user")) == _TURNS:
                 break
     del context.messages[: -3 * _TURNS]

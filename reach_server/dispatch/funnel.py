@@ -84,8 +84,9 @@ class Funnel:
 
     async def _decide(self, inquiry: Inquiry) -> Decision:
         decision = Decision()
-        ruled = self._current_rules(inquiry).match(inquiry.query, inquiry.permitted)
+        ruled, switched_off = self._current_rules(inquiry).match(inquiry.query, inquiry.permitted)
         recalled = await nearest(self.recall, inquiry, decision)
+        decision.disabled_matches += [name for name in switched_off if name not in decision.disabled_matches]
         found = self._guarded(inquiry, without_repeats(ruled + recalled))
         if fitting := [candidate for candidate in found if candidate.score >= inquiry.min_score]:
             self._offer(inquiry, decision, fitting)
@@ -142,13 +143,15 @@ class Funnel:
         """The model sees the nearest tools whatever their scores, so its prompt does not grow with the catalogue."""
         if not (self._chooser and inquiry.choose):
             return False
-        wider = self._guarded(inquiry, await nearest(self.recall, inquiry, decision, _FREE_CHOICE_TOOLS))
+        near = await nearest(self.recall, inquiry, decision, _FREE_CHOICE_TOOLS)
+        # The queue is for when the model picks nothing.
+        wider = self._guarded(inquiry, [each for each in near if each.tool.name != inquiry.policy.human_queue])
         pick = await self._ask(inquiry, decision, within_budget(wider, _FREE_CHOICE_BYTES))
         if not (pick and pick.candidate):
             return False
         pick.candidate.layer, pick.candidate.reason = LAYER_LLM_FREE_CHOICE, "a model chose it from a wider list"
         self._offer(inquiry, decision, [pick.candidate])
-        if decision.selected:
+        if decision.selected or pick.candidate.withheld:
             _accept(pick, decision)
         return True
 

@@ -39,6 +39,9 @@ class Permitted:
         hosted = self._runnable(tool)
         return tool if hosted is tool or hosted.parameters_json == tool.parameters_json else hosted
 
+    def is_disabled(self, name: str) -> bool:
+        return name in self._catalog.tools and self.disabled.admits(self._catalog.tools[name])
+
     def size(self, tools: Iterable[Tool | None]) -> int:
         return sum(tool.prompt_bytes for tool in tools if tool and tool.enabled and self._allows(tool))
 

@@ -35,12 +35,13 @@ class Rules:
         except re2.error:  # Too large as one automaton, though each is known to compile.
             self._apart = [compile_pattern(pattern) for _, pattern in self._patterned]
 
-    def match(self, query: str, permitted: Permitted) -> list[Candidate]:
-        """Patterns in the order written, then keywords, the longest first."""
+    def match(self, query: str, permitted: Permitted) -> tuple[list[Candidate], list[str]]:
+        """Patterns in the order written, then keywords, the longest first. Apart, the tools that are disabled."""
         reasons = {self._patterned[index][0]: "a rule's pattern matches" for index in sorted(self._matching(query))}
         for name, keyword in self._keywords.find(query).items():
             reasons.setdefault(name, f"a rule has the keyword “{keyword}”")
-        return [Candidate(tool, 1.0, why, LAYER_RULE) for name, why in reasons.items() if (tool := permitted.get(name))]
+        found = [Candidate(t, 1.0, why, LAYER_RULE) for name, why in reasons.items() if (t := permitted.get(name))]
+        return found, list(filter(permitted.is_disabled, reasons))
 
     def _matching(self, query: str) -> Iterator[int]:
         # A pattern may be written for full-width characters, or for their plain forms.

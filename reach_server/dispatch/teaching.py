@@ -3,7 +3,7 @@
 import asyncio
 
 from agent_reach.v1.call_pb2 import STATUS_OK, CallRecord
-from agent_reach.v1.dispatch_pb2 import DispatchRecord, FeedbackRecord, TaskOutcome
+from agent_reach.v1.dispatch_pb2 import TASK_OUTCOME_FAILED, DispatchRecord, FeedbackRecord, TaskOutcome
 from agent_reach.v1.dispatch_service_pb2 import FeedbackRequest
 from reach_server.access.caller import Caller
 from reach_server.access.policies import Policies
@@ -61,6 +61,8 @@ class Teacher:
         if not await self._store.call("SET", self._key(dispatch), 1, "NX", "EX", 30):
             return False
         try:
+            if tool or request.outcome == TASK_OUTCOME_FAILED:
+                await self._learning.withdraw(dispatch.query, dispatch.user_id)
             if tool and self._policies.current.learning:
                 await self._teach(dispatch, tool.name, strong=True)
         except BaseException:

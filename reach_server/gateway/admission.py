@@ -148,7 +148,7 @@ def _terms(call: Call) -> Terms:
         dedupe=jsontext.digest(call.user.id, call.tool.name, sameness.alike(values)) if named else "",
         dedupe_ms=(definition.dedupe_window.ToMilliseconds() or KEPT_MS) if values else 0,
         confirmation=call.approval.shown.id if call.approval else "",
-        mask=outcome.mask(call),
+        mask=outcome.mask(call, stored=True),
     )
 
 

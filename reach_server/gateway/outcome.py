@@ -10,7 +10,7 @@ from reach_server.connectors.connector import MAY_HAVE_RUN, Ending, Reply
 from reach_server.errors import InvalidRequest
 from reach_server.gateway.call import Call
 from reach_server.gateway.results import Results, content_without_hidden
-from reach_server.records.redaction import Mask, redact_json
+from reach_server.records.redaction import REDACTED, Mask
 
 _SUMMARY = 500
 _OFF_THE_LOOP = 64 << 10
@@ -45,9 +45,10 @@ def status_of(reply: Reply, write: bool) -> Status.ValueType:
     return Status.STATUS_OK if write and reply.ending == Ending.TOO_LARGE else _STATUSES[reply.ending]
 
 
-def mask(call: Call) -> Mask:
-    definition = call.tool.definition
-    return Mask.of([*definition.sensitive_fields, *definition.result_view.hidden_fields], call.arguments)
+def mask(call: Call, stored: bool = False) -> Mask:
+    """One that is `stored` with a claim does not hold a password only for the sake of hiding it."""
+    definition, has_secrets = call.tool.definition, not stored and REDACTED in call.record.arguments_json
+    return Mask.of([*definition.sensitive_fields, *definition.result_view.hidden_fields], call.arguments, has_secrets)
 
 
 def note(record: CallRecord, reply: Reply, mask: Mask) -> None:
@@ -57,7 +58,7 @@ def note(record: CallRecord, reply: Reply, mask: Mask) -> None:
     if reply.ending == Ending.TOOL_ERROR:
         record.result_summary = mask.message(reply.message, _SUMMARY)
         return
-    record.result_summary = redact_json(reply.result_json, mask.fields, _SUMMARY) if reply.result_json else ""
+    record.result_summary = mask.result(reply.result_json, _SUMMARY)
     if reply.message:
         record.detail = mask.message(reply.message, 4000)
 

@@ -21,7 +21,7 @@ _ADVICE = {
     pb.VERDICT_NOT_CHOSEN: "Say in its description when to use it; `reach doctor --tool {name}` shows its rivals.",
     pb.VERDICT_BAD_ARGUMENTS: "Describe each parameter, with an example; `reach calls --tool {name}` shows what came.",
     pb.VERDICT_DENIED: "Check the policy, limit or key that stops it, and that confirmations reach a person.",
-    pb.VERDICT_DOWN: "Check its service or upstream, and its timeout.",
+    pb.VERDICT_DOWN: "Check its service or upstream, its timeout, and that it is not paused.",
     pb.VERDICT_TOOL_ERRORS: "Read the errors with `reach calls --tool {name}`, and take them to its owner.",
     pb.VERDICT_RESULT_TOO_LARGE: "Give it a result view with key fields, or parameters that page or filter.",
     pb.VERDICT_DISABLED: "Enable it with `reach tools enable {name}`, or delete it.",

@@ -12,11 +12,13 @@ import msgspec
 REDACTED = "[redacted]"
 
 _SECRET_NAMES = (
-    "pass(?:word|wd|phrase|code)|pwd|secret|token|credentials?|authorization|cookie|"
-    "(?:api|access|private|secret|signing)[_ -]?key|card[_ -]?(?:number|no)|cvv|cvc|密码|口令|密钥|令牌|验证码"
+    "pass(?:words?|wd|phrase|code)|pwd|secrets?|token|credentials?|authorization|cookies?|"
+    "(?:api|access|private|secret|signing)[_ -]?keys?|card[_ -]?(?:number|no)|cvv|cvc|密码|口令|密钥|令牌|验证码"
 )
 # A name that ends so holds a secret. `max_tokens`, `token_count` and `page_token` do not.
-_SECRET_NAME = re.compile(rf"(?<!page)(?<!page[_-])(?:{_SECRET_NAMES})(?:[_-]?(?:hash|value|confirm(?:ation)?|\d))?$")
+_SECRET_NAME = re.compile(
+    rf"(?<!page)(?<!page[_-])(?:{_SECRET_NAMES})(?:[_-]?(?:hash|value|base|confirm(?:ation)?|\d))?$"
+)
 _SECRET_TEXT = re.compile(
     rf"""((?i:{_SECRET_NAMES})\\?["']?\s{{0,3}}[:=：]\s{{0,3}})"""
     r"""(?:"[^"]*"?|'[^']*'?|(?i:bearer\s+|basic\s+)?[^\s,;&，。]+)"""
@@ -31,6 +33,7 @@ _SIGNS = re.compile(
     r"pass|pwd|secret|token|credential|authorization|cookie|key|card|cv[vc]|密|令|验证码|bearer|@|sk-|k_live_|gh[pousr]_"
     r"|github_pat|xox|akia|aiza|rk_|eyj|\\u"
 )
+_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*')
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _SHORT = 72
@@ -54,13 +57,27 @@ class Mask(NamedTuple):
     """Of the marked arguments, which a tool's message may repeat without naming them."""
 
     @classmethod
-    def of(cls, fields: Sequence[str], arguments: object) -> "Mask":
+    def of(cls, fields: Sequence[str], arguments: object, has_secrets: bool = False) -> "Mask":
         marked = tuple(field.lower() for field in fields)
-        return cls(fields, list(itertools.islice(_marked_values(arguments, "", marked), 100)) if marked else ())
+        values = _marked_values(arguments, "", marked) if marked or has_secrets else ()
+        return cls(fields, sorted(itertools.islice(values, 100), key=len, reverse=True))
+
+    def result(self, text: str, most: int) -> str:
+        def scrubbed(token: re.Match[str]) -> str:
+            if token[0].startswith('"'):
+                return _encode(self._without_values(msgspec.json.decode(token[0]))).decode()
+            return f'"{REDACTED}"' if token[0] in self.values else token[0]
+
+        kept = redact_json(text, self.fields, most)
+        return _SCALAR.sub(scrubbed, kept) if self.values else kept
+
+    def _without_values(self, text: str) -> str:
+        for value in self.values:
+            text = text.replace(value, REDACTED)
+        return text
 
     def message(self, text: str, most: int) -> str:
-        for value in sorted(self.values, key=len, reverse=True):
-            text = text.replace(value, REDACTED)
+        text = self._without_values(text)
         names = "|".join(re.escape(field.rpartition(".")[2]) for field in self.fields)
         named = rf"""(?i)((?<![a-z0-9])(?:{names})["']?\s?[:=：]\s?)(?:"[^"]*"?|'[^']*'?|[^\s,;，。]+)"""
         return redact_text(re.sub(named, rf"\1{REDACTED}", text) if names else text, most)
@@ -131,11 +148,13 @@ def _redact(data: bytes, path: str, marked: tuple[str, ...], room: int, depth: i
 
 def _redact_fields(fields: dict[str, msgspec.Raw], path: str, marked: tuple[str, ...], room: int, depth: int) -> bytes:
     kept: dict[str, bytes] = {}
+    # A list of headers spells each as {"name": ..., "value": ...}.
+    label = bytes(fields.get("name") or fields.get("key") or b"")[:200].strip(b'"').decode(errors="ignore").lower()
     for name in sorted(fields, key=lambda name: len(fields[name])):
         if room <= 0:
             break
         inner = f"{path}.{name.lower()}"
-        if _is_secret(inner[-200:], marked):
+        if _is_secret(inner[-200:], marked) or (name == "value" and _SECRET_NAME.search(label)):
             kept[name] = _encode(REDACTED)
         else:
             kept[name] = _redact(bytes(fields[name]), inner, marked, room // (len(fields) - len(kept)), depth)

@@ -151,3 +151,13 @@ def test_free_choice_sees_a_bounded_list(reach, model):
 def test_with_no_tools_the_model_is_not_asked(reach, model):
     model.play()
     assert reach.dispatch(QUERY, domains=["empty"]).layer == "none" and model.requests == []
+
+
+def test_free_choice_leaves_the_human_queue_for_last(_server, reach, model):
+    _server.run(_server.parts.policies.apply({"human_queue": "atlas.0"}, "test"))
+    try:
+        model.play(says("NONE"))
+        assert reach.dispatch("show me map 0", min_score=1).layer == "human_queue"
+        assert "atlas_1" in str(offered(model.requests[0])) and "atlas_0" not in str(offered(model.requests[0]))
+    finally:
+        _server.run(_server.parts.policies.apply({}, "test"))

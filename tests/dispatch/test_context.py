@@ -33,8 +33,17 @@ def test_a_short_answer_is_read_with_the_request_that_it_completes(shop):
     assert names(shop.reach.dispatch("Lisbon", history=history))[0] == "weather_forecast"
 
 
-def test_a_yes_takes_up_the_assistants_offer_and_otherwise_asks_for_nothing(shop):
-    offer = turn("快递到哪了", "order_track", answer="It is in Leeds. Shall I look up the weather forecast?")
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It is in Leeds. Shall I look up the weather forecast?",
+        "**Shall I look up the weather forecast?** 😊",
+        "Shall I look up the weather forecast for 9.30? Just let me know.",
+        "It is in Leeds. " * 200 + "I can look up the weather forecast if you like.",
+    ],
+)
+def test_a_yes_takes_up_the_assistants_offer_and_otherwise_asks_for_nothing(shop, answer):
+    offer = turn("快递到哪了", "order_track", answer=answer)
     assert shop.reach.dispatch("Yes please", history=offer).selected_tool == "weather_forecast"
     assert shop.reach.dispatch("好的", history=PARCEL).selected_tool is None
 

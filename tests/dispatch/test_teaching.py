@@ -141,3 +141,11 @@ def test_replicas_share_feedback_and_lessons(serve):
         one.run(one.parts.records.flush())
         assert [client.feedback(dispatch_id, tool="coupon_list") for client in (there, here)] == [True, False]
         assert lessons(here, "coupon_list") == [(SLANG, True)]
+
+
+def test_a_failed_task_takes_back_what_its_call_taught(shop):
+    found = shop.reach.dispatch(SLANG, user="ann")
+    shop.run(shop.parts.funnel.recall.learning.teach(SLANG, "order_track", "ann", strong=False))
+    shop.run(shop.parts.funnel.recall.learning.teach(SLANG, "order_query", "bob", strong=False))
+    shop.reach.feedback(found.dispatch_id, outcome="failed")
+    assert (lessons(shop.reach, "order_track"), lessons(shop.reach, "order_query")) == ([], [(SLANG, False)])

@@ -6,6 +6,7 @@ import agent_reach
 from agent_reach.plain import from_plain, to_plain
 from agent_reach.v1 import report_service_pb2 as pb
 from agent_reach.v1.catalog_service_pb2 import EnableToolRequest, GetToolRequest
+from agent_reach.v1.dispatch_service_pb2 import GetDispatchRequest
 from tests.insight.traffic import call, definition, dispatch, feedback, play
 from tests.support import wait_until
 
@@ -142,3 +143,17 @@ def test_a_safeguard_that_covers_no_tool_is_a_broken_reference(serve):
         server.client().register([TRACK])
         said = server.cli("doctor", "--check", "broken_reference").stdout
         assert "'ordr_cancel'" in said and "'finanse'" in said and "order_*" not in said
+
+
+def test_no_rule_is_mined_from_replies_that_lean_on_an_earlier_turn(server, reach):
+    reach.register([TRACK, INVOICE])
+    asked = [dispatch(f"yep {number}", "invoice_send", follow_up=True) for number in range(9)]
+    play(server, [*(feedback(one, tool="order_track") for one in asked), *taught("", 9, needed="invoice_send")])
+    assert "yep" not in [suggestion["phrase"] for suggestion in suggested(reach, "rule")]
+
+
+def test_a_rule_asks_for_a_disabled_tool_too(serve):
+    with serve({"reach_policy": {"rules": [{"tool": "order_track", "keywords": "zorblat"}]}}) as server:
+        (reach := server.client()).register([TRACK | {"enabled": False}])
+        request = GetDispatchRequest(dispatch_id=reach.dispatch("zorblat").dispatch_id)
+        assert reach.rpc(request).dispatch.disabled_matches == ["order_track"]

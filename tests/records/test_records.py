@@ -130,3 +130,20 @@ def test_a_tools_messages_are_redacted_in_records_and_in_health(server, reach):
     )
     assert "is not registered" in shown
     assert not [secret for secret in ("13800138000", "13900139000", "hunter2secret") if secret in shown]
+
+
+def test_a_redacted_argument_stays_out_of_what_the_tool_says(reach):
+    @reach.tool(security_level="readonly", sensitive_fields=["phone"])
+    def notify(phone: str) -> dict:
+        return {"note": f"sent to {phone}", "to": int(phone), "count": 12}
+
+    @reach.tool(security_level="readonly", retry={"max_attempts": 1})
+    def sign_in(password: str) -> None:
+        raise ValueError(f"{password} is wrong")
+
+    reach.start()
+    reach.execute("notify", {"phone": "13800138000"})
+    reach.execute("sign_in", {"password": "hunter2"})
+    failed, sent = reach.rpc(ListCallsRequest(page_size=2)).calls
+    assert json.loads(sent.result_summary) == {"note": "sent to [redacted]", "to": "[redacted]", "count": 12}
+    assert "[redacted] is wrong" in failed.detail and "hunter2" not in str(failed)

@@ -12,6 +12,7 @@ from tests.json_values import seeded, values
     [
         {"password": "hunter2"},
         {"a": [{"X-Api-Key": "hunter2", "accessToken": ["hunter2"]}]},
+        {"api_keys": ["hunter2"], "headers": [{"name": "Authorization", "value": "hunter2"}]},
         {"支付密码": "hunter2"},
         {"Phone": "hunter2"},
         {"orders": [{"buyer": {"address": {"street": "hunter2"}}}]},

@@ -1,5 +1,6 @@
 """Lessons in Redis, a row for each tool, mirrored by every replica."""
 
+import contextlib
 import heapq
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
@@ -8,6 +9,7 @@ import msgspec
 
 from reach_server import jsontext
 from reach_server.dispatch.learning.lessons import Lesson, displaced, predecessors, weights
+from reach_server.errors import DependencyUnavailable
 from reach_server.store.mirror import Mirror, Rows
 from reach_server.store.store import Store
 
@@ -41,6 +43,12 @@ class Learning:
         if request := request.strip()[:_LONGEST_REQUEST]:
             await self._add(Lesson(tool, request, "", jsontext.digest(user), strong, self._store.now()))
         await self.teach_sequence(previous_tool, tool, user)
+
+    async def withdraw(self, request: str, user: str) -> None:
+        """Take back what mere success taught about this request."""
+        request, own = request.strip()[:_LONGEST_REQUEST], self._by_user.get(jsontext.digest(user), ())
+        for guess in [lesson for lesson in own if lesson.request == request and not lesson.strong]:
+            await self._remove({guess}.__contains__, guess.tool)
 
     async def teach_sequence(self, previous_tool: str, tool: str, user: str) -> None:
         if previous_tool and previous_tool != tool:
@@ -84,7 +92,8 @@ class Learning:
 
         if decide() and not self._store.shedding:
             if lesson.request:
-                await self._prepare(lesson.request)
+                with contextlib.suppress(DependencyUnavailable):  # The index encodes it once it can.
+                    await self._prepare(lesson.request)
             await self._table.change(decide)
 
     async def _remove(self, unwanted: Callable[[Lesson], bool], only: str | None = None) -> int:

@@ -32,7 +32,9 @@ class Sample:
     def of(cls, dispatch: DispatchRecord, needed: Collection[str]) -> "Sample":
         asker = dispatch.user_id or dispatch.session_id or dispatch.id
         offers = {offer.tool: offer.score for offer in dispatch.offers}
-        return cls(dispatch.query[:_QUERY_CHARACTERS], asker, offers, frozenset(needed), dispatch.layer)
+        # "Yes please" says nothing about a tool: its meaning was in the turn before.
+        query = "" if dispatch.follow_up else dispatch.query[:_QUERY_CHARACTERS]
+        return cls(query, asker, offers, frozenset(needed), dispatch.layer)
 
     @property
     def first(self) -> str:
