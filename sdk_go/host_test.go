@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"math/big"
+	"net/netip"
 	"runtime"
 	"strings"
 	"sync"
@@ -51,9 +52,10 @@ func TestArgumentsArriveAsTheyWereChecked(t *testing.T) {
 		Huge   *big.Int        `json:"huge,omitempty"`
 		Raw    json.RawMessage `json:"raw,omitempty"`
 		When   time.Time       `json:"when,omitzero"`
+		Hosts  []netip.Addr    `json:"hosts,omitempty"`
 	}
 	execute, _ := hosting(t, func(_ context.Context, in arguments) (arguments, error) { return in, nil })
-	const exact = `{"any":[9007199254740993,18446744073709551617],"huge":123456789012345678901234567890,"raw":{"b":1,"a":"<"},"when":"2026-01-02T03:04:05+08:00"}`
+	const exact = `{"any":[9007199254740993,18446744073709551617],"huge":123456789012345678901234567890,"raw":{"b":1,"a":"<"},"when":"2026-01-02T03:04:05+08:00","hosts":["10.0.0.1"]}`
 	for sent, want := range map[string]string{
 		exact:                        exact,
 		`{"amount":1,"AMOUNT":9999}`: `{"amount":1}`,
@@ -171,5 +173,14 @@ func TestADefinitionCanSetEveryFieldOfTheProtocol(t *testing.T) {
 		if !message.Has(fields.Get(i)) {
 			t.Errorf("%s is not set", fields.Get(i).Name())
 		}
+	}
+}
+
+func TestAFieldThatNoDerivedSchemaFitsIsNamed(t *testing.T) {
+	type arguments struct {
+		ID int64 `json:"id,string"`
+	}
+	if _, err := reach.SchemaFor[arguments](); err == nil || !strings.Contains(err.Error(), "ID") {
+		t.Errorf("got %v", err)
 	}
 }

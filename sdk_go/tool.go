@@ -2,14 +2,10 @@ package reach
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"math/big"
-	"reflect"
 	"time"
 
 	"agent-reach.invalid/reach/reachv1"
-	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // Tool is a definition with the function that runs it. Make one with [NewTool].
@@ -43,26 +39,6 @@ func NewTool[In, Out any](definition Definition, run func(context.Context, In) (
 		}
 		return run(ctx, arguments)
 	}}
-}
-
-// The types that the schema library would describe otherwise than encoding/json reads them.
-var typeSchemas = map[reflect.Type]*jsonschema.Schema{
-	reflect.TypeFor[time.Time]():       {Type: "string", Format: "date-time"},
-	reflect.TypeFor[big.Int]():         {Type: "integer"},
-	reflect.TypeFor[json.Number]():     {Type: "number"},
-	reflect.TypeFor[json.RawMessage](): {Types: []string{"object", "array", "string", "number", "boolean", "null"}},
-	reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
-}
-
-// SchemaFor derives a JSON Schema from a struct. A field is required unless its json tag has omitempty or omitzero,
-// and its jsonschema tag is its description. Edit the schema to add an enum or a range, and set it as
-// [Definition.Parameters].
-func SchemaFor[T any]() (*jsonschema.Schema, error) {
-	kind := reflect.TypeFor[T]()
-	if kind.Kind() == reflect.Pointer { // The arguments are never null.
-		kind = kind.Elem()
-	}
-	return jsonschema.ForType(kind, &jsonschema.ForOptions{TypeSchemas: typeSchemas})
 }
 
 // Call is what a running tool knows of its call.

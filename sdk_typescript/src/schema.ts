@@ -62,7 +62,14 @@ function conversionsFor(issue: z.$ZodIssue, json: Json, outer: PropertyKey[]): (
 
 function convert(value: unknown, expected: string): unknown {
   if (expected === "bigint" && Number.isSafeInteger(value)) return BigInt(value as number);
-  if (expected === "date" && typeof value === "string") return new Date(value);
+  if (expected === "date" && typeof value === "string") return isDate(value) ? new Date(value) : undefined;
   const fits = typeof value === "bigint" && Number.isFinite(Number(value)) && BigInt(Number(value)) === value;
   return expected === "number" && fits ? Number(value) : undefined;
+}
+
+const DATE_TIME = z.regexes.datetime({ offset: true });
+
+/** `new Date` makes something of almost any text, February 31 included. */
+function isDate(text: string): boolean {
+  return DATE_TIME.test(text) || z.regexes.date.test(text);
 }
