@@ -5,7 +5,6 @@ from typing import Any
 
 from agent_reach.plain import enum_name
 from agent_reach.v1.tool_pb2 import SecurityLevel
-from reach_server.catalog.schema.fields import is_decimal
 from reach_server.catalog.tool import Tool
 from reach_server.gateway.call import Call, denied
 from reach_server.gateway.covering import Covering
@@ -15,7 +14,7 @@ from reach_server.settings.condition import ConditionError, holds
 from reach_server.settings.policy import CallRule
 
 _BUILT_IN = {"signed_in": "user.id != ''"}
-_DECIMAL = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?")
+_DECIMAL = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{1,40})?([eE][+-]?[0-9]{1,2})?")
 _rules_for = Covering(lambda policy: policy.policies)
 
 
@@ -82,6 +81,6 @@ def _with_numbers(value: Any, tool: Tool, path: str) -> Any:
         return {name: _with_numbers(item, tool, f"{path}.{name}") for name, item in value.items()}
     if isinstance(value, list):
         return [_with_numbers(item, tool, path) for item in value]
-    if isinstance(value, str) and _DECIMAL.fullmatch(value) and any(map(is_decimal, tool.fields.at(path))):
+    if isinstance(value, str) and _DECIMAL.fullmatch(value) and tool.fields.is_decimal(path):
         return float(value)
     return value

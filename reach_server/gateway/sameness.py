@@ -18,6 +18,19 @@ def identical(arguments: Any) -> str:
     return jsontext.digest(_plain(arguments, nulls=False))
 
 
+def respelt(arguments: Any) -> str:
+    """Also whether or not a number or a boolean is in quotes, which repair would put right."""
+    return jsontext.digest(_quoted(_plain(arguments, nulls=False)))
+
+
+def _quoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _quoted(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_quoted, value))
+    return value if isinstance(value, str) else jsontext.dumps(value)
+
+
 def alike(values: list[Any]) -> str:
     """Also across what a model that rewords may change: 100 and "100.0", the case of an id, the order of a list."""
     return jsontext.digest([_folded(_plain(value, nulls=False)) for value in values])

@@ -19,12 +19,12 @@ def test_a_rule_allows_499_and_denies_500_or_no_amount(shop):
 
 
 def test_a_rule_reads_a_decimal_as_a_number_however_it_is_sent(shop):
-    def pay(code: str, amount: Decimal | None = None) -> str:
+    def pay(code: str | float, amount: Decimal | None = None) -> str:
         return str(amount)
 
     name = shop.add(pay, security_level="write")
     shop.policy(policies=[{"name": "small", "tools": name, "unless": "args.amount < 500 && args.code == '007'"}])
-    done = [shop.agent.execute(name, {"code": "007", "amount": amount}) for amount in (Decimal("19.90"), 20, "500.00")]
+    done = [shop.agent.execute(name, {"code": "007", "amount": amount}) for amount in (Decimal("19.90"), 20, "5E+2")]
     assert [one.result or one.reason for one in done] == ["19.90", "20", "rule"]
 
 

@@ -83,7 +83,7 @@ async def _run(agent: Agent, context: Context, params: CallToolRequestParams, gi
         made_by_model=True,
         readonly_only=params.name == READ,
         # MCP has no idempotency key, and a retry gets a new request id, so the call itself is the key.
-        idempotency_key="" if params.name == READ else f"mcp-{sameness.exact([dispatch_id, arguments])}",
+        idempotency_key="" if params.name == READ else f"mcp-{sameness.respelt([dispatch_id, arguments])}",
         operator_approval=not (elicitation.can_ask(context) and await agent.may_confirm()),
     )
     if params.request_state and not request.operator_approval:

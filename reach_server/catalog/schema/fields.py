@@ -1,25 +1,24 @@
 """What a schema says of the field at a dotted path."""
 
+from reach_server.catalog.schema.checker import compile_schema
 from reach_server.catalog.schema.outline import Node, Outline
-
-
-def is_decimal(node: Node) -> bool:
-    """A number or a string, which is how Pydantic describes a decimal."""
-    types = [branch.get("type") for branch in node.get("anyOf", ()) if isinstance(branch, dict)]
-    return "number" in types and "string" in types
 
 
 class Fields:
     def __init__(self, schema: Node) -> None:
         self._root, self._outline = schema, Outline(schema)
-        self.has_decimals = any(is_decimal(node) for _, node in self._outline.nodes)
+        self._decimals = {id(node) for _, node in self._outline.nodes if _is_decimal(node)}
+        self.has_decimals = bool(self._decimals)
 
     def at(self, path: str) -> list[Node]:
         """Every subschema that may describe it. Arrays are passed through, as in the values."""
         nodes = self._readings([self._root])
         for name in filter(None, path.split(".")):
-            nodes = self._readings([node.get("properties", {}).get(name) for node in nodes])
+            nodes = self._readings([n.get("properties", {}).get(name, n.get("additionalProperties")) for n in nodes])
         return nodes
+
+    def is_decimal(self, path: str) -> bool:
+        return any(id(node) in self._decimals for node in self.at(path))
 
     def names(self, path: str) -> list[str]:
         """The fields directly below it."""
@@ -33,3 +32,12 @@ class Fields:
                 starts += [self._outline.target(node), node.get("items")]
                 starts += [branch for keyword in ("allOf", "anyOf", "oneOf") for branch in node.get(keyword, ())]
         return list(found.values())
+
+
+def _is_decimal(node: Node) -> bool:
+    """A number, or text that can only spell one."""
+    branches = {str(branch.get("type")): branch for branch in node.get("anyOf", ()) if isinstance(branch, dict)}
+    if "number" not in branches or not (pattern := branches.get("string", {}).get("pattern")):
+        return False
+    fits = compile_schema({"pattern": pattern}).is_valid
+    return fits("1.5") and not fits("a")

@@ -20,7 +20,7 @@ _QUOTED = re.compile(r"\"[^\"]{1,300}\"|“[^“”]{1,300}”|「[^「」]{1,30
 # "Summarize this email:" and the like make all that follows somebody else's words, as ">" does for its line.
 _PASTED = re.compile(
     r"((?:\b(?:summari[sz]e|translate|proofread|rewrite|rephrase|says|said|wrote|reads)\b"
-    r"|总结|翻译|润色|改写|说|写道|写着)[^.?!。:\n]{0,40}:(?![\d/])|\bwhat does this mean\?(?=\s*\n)).*",
+    r"|总结|翻译|润色|改写|说(?!一[遍次])|写道|写着)[^.?!。:\n]{0,40}:(?![\d/])|\bwhat does this mean\?(?=\s*\n)).*",
     re.DOTALL | re.IGNORECASE,
 )
 _QUOTED_LINE = re.compile(r"(?m)^ *>.*")

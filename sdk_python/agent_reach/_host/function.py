@@ -25,6 +25,14 @@ class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        """The pattern tells a model, and the server's rules, that this text is a number."""
+        generated = super().decimal_schema(schema)
+        for branch in generated.get("anyOf", ()):
+            if branch.get("type") == "string":
+                branch.setdefault("pattern", r"^[+-]?\d+(\.\d+)?([eE][+-]?\d+)?$")
+        return generated
+
     def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
         generated = super().generate(schema, mode)
         for part in (generated, *generated.get("$defs", {}).values()):

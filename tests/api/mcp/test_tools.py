@@ -126,3 +126,14 @@ def test_it_needs_an_agents_key_and_a_session_stays_with_its_key(shop):
     session = {"mcp-session-id": post(shop.agent_key, "initialize", hello).headers["mcp-session-id"]}
     assert post(shop.agent_key, "ping", {}, **session).status_code == 200
     assert post(shop.server.key("other", "agent"), "ping", {}, **session).status_code == 404
+
+
+@both_eras
+async def test_a_write_is_the_same_with_or_without_quotes_around_a_number(shop, era):
+    number = uuid.uuid4().int >> 80
+    async with over_http(shop.server, shop.agent_key, era) as client:
+        dispatch_id = (await find(client, "add a comment"))["dispatch_id"]
+        replies = [
+            await call(client, "comment_add", {"text": n}, dispatch_id=dispatch_id) for n in (str(number), number)
+        ]
+    assert [text(reply) for reply in replies] == ['{"comments":1}'] * 2
