@@ -98,6 +98,8 @@ class Endpoint:
             except Exception as error:
                 # Its text may hold a key that this server never saw, and so cannot scrub.
                 raise Unusable(f"the signer raised {type(error).__name__}") from None
+            if not all(isinstance(value, str) for value in request.headers.values()):
+                raise Unusable("the signer set a header to something that is not text")
 
     def fault(self) -> str:
         """Why no call could be sent, as far as that shows without the network."""

@@ -15,6 +15,9 @@ from reach_server.connectors.http.replies import interpret
 from reach_server.connectors.http.secrets import Unusable
 from reach_server.connectors.http.styles import BadArgument
 
+_EARLY = 0.01
+"""A retry that slept out the pause can wake this much too soon, since the loop's clock is coarse."""
+
 
 class HttpLink:
     def __init__(self, endpoint: Endpoint, tools: Callable[[], Iterable[Tool]], check_period: float) -> None:
@@ -25,7 +28,7 @@ class HttpLink:
 
     async def call(self, request: Request) -> Reply:
         endpoint, tool = self._endpoint, request.tool
-        if self._paused and (wait := self._paused.get(tool.name, 0) - time.monotonic()) > 0:
+        if self._paused and (wait := self._paused.get(tool.name, 0) - time.monotonic()) > _EARLY:
             return Reply(Ending.BUSY, message="the upstream asked for a pause (Retry-After)", retry_after=wait)
         if not (plan := self._plans.get(tool)):
             plan = self._plans[tool] = Plan(Operation.model_validate(tool.binding), endpoint.settings)

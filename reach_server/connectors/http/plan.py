@@ -70,7 +70,7 @@ class Plan:
             query += self._query(name, value, _PLAIN)
 
         if key := request.idempotency_key if request.tool.writes else "":
-            content, placed = self._place_key(key, headers, query, content)
+            content, placed = self._place_key(key, headers, query, content, bool(request.tool.level))
             if request.repeated and not (placed or self.operation.key_header):
                 raise NoReply(Ending.CRASHED, "it was not sent again, since it has no place for the idempotency key")
         if self.operation.key_header:
@@ -102,14 +102,16 @@ class Plan:
         return found
 
     def _place_key(
-        self, key: str, headers: CIMultiDict[str], query: list[styles.Pair], content: Any
+        self, key: str, headers: CIMultiDict[str], query: list[styles.Pair], content: Any, declared: bool
     ) -> tuple[Any, bool]:
         """The body's content, and whether the request now holds the key."""
         if header := self._key.header_name:
             headers[header] = key
-        # In a read that is not declared yet, the same field is more likely to be what is looked up.
+        # In what looks like a read, the same field is an argument, and may be what is looked up.
         if self.operation.suggested_level == "readonly":
-            return content, bool(header)
+            given = self._key.query in dict(query) or _has_field(content, self._key.field or "")
+            if given or not declared:
+                return content, bool(header)
         if self._key.query:
             query.append((self._key.query, styles.escape(key)))
         if self._key.field and self._body and (content is _ABSENT or isinstance(content, dict)):
@@ -132,6 +134,11 @@ def _header(argument: str, text: str) -> str:
     if _CONTROL.search(text):
         raise BadArgument(f"{argument} is sent as a header, and may not hold a line break or a control character")
     return text
+
+
+def _has_field(content: Any, path: str) -> bool:
+    name, _, below = path.partition(".")
+    return isinstance(content, dict) and name in content and (not below or _has_field(content[name], below))
 
 
 def _with_field(content: Any, path: str, key: str) -> dict[str, Any]:

@@ -58,7 +58,10 @@ def interpret(incoming: Incoming, request: Request, settings: UpstreamSettings, 
         if ending is Ending.CRASHED and _sounds_like_success(code, envelope):
             cause += " (if it means success, list it under envelope.success)"
     elif envelope and code not in (None, "null") and status != 401:
-        ending = _by_listed_code(code or "", envelope) or ending
+        listed = _by_listed_code(code or "", envelope)
+        # These come from proxies and limiters, whose codes a pattern for business errors was not meant for.
+        if listed and not (listed is Ending.TOOL_ERROR and status in (408, 429, 502, 503, 504)):
+            ending = listed
         cause += f", code {code:.50}"
 
     said = secrets.scrub(_message(result, body, media_type, envelope), request.user_token)[:_LONGEST_MESSAGE]

@@ -64,7 +64,8 @@ class InputReader:
     def read(self, route: Route, reads: bool) -> Inputs:
         """Raises Unrepresentable."""
         entries = [*listed(route.path_item.get("parameters")), *listed(route.operation.get("parameters"))]
-        declared = {_identity(node): node for node in map(self._document.follow, entries) if node}
+        nodes = [self._placed(node, route) for node in map(self._document.follow, entries) if node]
+        declared = {_identity(node): node for node in nodes}
         path = _template(route.path, {name for place, name in declared if place == "path"})
         # A query written into the path is fixed, but for those of its parameters that are also declared.
         path, _, query = path.partition("?")
@@ -92,6 +93,12 @@ class InputReader:
         if body := self._document.follow(route.operation.get("requestBody")) or self._swagger_body(route, declared):
             self._body(inputs, body, route.method, None if reads else key.field)
         return inputs
+
+    def _placed(self, node: Node, route: Route) -> Node:
+        """Springfox writes an upload as a query parameter, or as the body of a multipart request."""
+        multipart = _MULTIPART in listed(route.operation.get("consumes"))
+        misplaced = multipart and node.get("in") in ("query", "body") and self._is_file(_schema_of(node))
+        return node | {"in": "formData"} if misplaced else node
 
     def _parameter(self, inputs: Inputs, place: str, name: str, node: Node) -> None:
         how: Node = {"name": name, "in": place}

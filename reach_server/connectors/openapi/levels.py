@@ -51,7 +51,7 @@ def suggest(route: Route) -> Level:
     if route.method in ("HEAD", "OPTIONS", "QUERY"):
         return "readonly"
     if route.method == "GET":
-        if "read" in votes or not any(map(_is_command, (*segments[-1:], name, summary))):
+        if not _is_command(summary) and ("read" in votes or not any(map(_is_command, (*segments[-1:], name)))):
             return "readonly"
     elif route.method == "POST" and "read" in votes and "write" not in votes:
         return "readonly"
@@ -68,9 +68,9 @@ def surely_reads(route: Route) -> bool:
 
 
 def _wording(route: Route) -> tuple[list[str], str, str]:
-    """The path's fixed segments, the id without the method that Spring and FastAPI add, and the summary."""
+    """The path's fixed segments, the id without the method that frameworks add to it, and the summary."""
     segments = [part for part in route.path.partition("?")[0].split("/") if part and not part.startswith("{")]
-    name = re.sub(r"Using[A-Z]+(_\d+)?$|_get$", "", text(route.operation.get("operationId")))
+    name = re.sub(r"Using[A-Z]+(_\d+)?$|^get_|_get$", "", text(route.operation.get("operationId")))
     return segments, name, text(route.operation.get("summary"))
 
 
@@ -105,4 +105,6 @@ def _is_command(phrase: str) -> bool:
     """The verb comes first or, in a short name such as orderCancel, last."""
     found = words(phrase)
     verbs = found[:1] + found[-1:] * (" " not in phrase)
+    if len(found) > 2 and found[0] in _WRITE and found[1] in ("a", "an", "the", "all", "every"):
+        return True
     return _vote(phrase) != "read" and (not _COMMANDS.isdisjoint(verbs) or bool(_COMMAND_ZH.search(phrase)))

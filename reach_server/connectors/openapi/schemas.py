@@ -187,6 +187,8 @@ class Schemas:
                 schema[word] = self.convert(inner)
             elif isinstance(inner, bool) and word in ("items", "additionalProperties"):
                 schema[word] = inner
+        if node.get("additionalProperties") == {"type": "object"}:  # Springfox's Map<String, Object>.
+            schema["additionalProperties"] = True
         if node.get("prefixItems"):
             schema["prefixItems"] = [self.convert(part) for part in listed(node["prefixItems"])]
         if named := mapping(node.get("patternProperties")):

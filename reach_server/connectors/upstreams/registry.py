@@ -118,18 +118,19 @@ class Upstreams:
         accept_levels: bool = False,
     ) -> list[Registration]:
         """These and `kept` become its only tools. One that drops out keeps its overlay, since it may come back."""
+        if not accept_levels:  # Files that an admin applies name their own overlays.
+            await self._succession.hand_on(
+                name, [t for t in self.tools(name) if t.name not in kept], submissions, actor
+            )
         named = {submission.definition.name for submission in submissions}.union(kept)
         dropped, service = [tool for tool in self.tools(name) if tool.name not in named], UPSTREAM + name
         overlays = {tool.name: versions.overlay_of(tool) for tool in dropped}
         await self._succession.remember(dropped)
-        # Files that an admin applies name their own overlays.
-        handed_on = [] if accept_levels else await self._succession.hand_on(name, submissions, actor)
         registrations = await self._catalog.register(service, submissions, actor, accept_levels=accept_levels)
         await self._catalog.delete(list(overlays), actor)
-        await self._succession.forget([*handed_on, *named])
         if name not in self.settings:  # It was removed meanwhile.
             await self._catalog.remove_service(service, actor)
-        elif overlays := {tool: fields for tool, fields in overlays.items() if fields and tool not in handed_on}:
+        elif overlays := {tool: fields for tool, fields in overlays.items() if fields}:
             await self._catalog.set_overlays(overlays, actor, replace=True)
         return registrations
 

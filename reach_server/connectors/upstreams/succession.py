@@ -12,56 +12,59 @@ from reach_server.catalog.tool import Tool
 from reach_server.store.mirror import Mirror, Rows
 
 
-class _Gone(msgspec.Struct):
+class _Past(msgspec.Struct):
+    """What an overlay was set for."""
+
     operation: str
     claimed: int
+
+    @classmethod
+    def of(cls, tool: Tool) -> "_Past":
+        return cls(_operation(tool.upstream, tool.binding), versions.claim_of(tool.record.versions[0]))
 
 
 class Succession:
     def __init__(self, state: Mirror, catalog: Catalog) -> None:
         self._catalog = catalog
         self._table = state.table("dropped", self._apply)
-        self._gone: dict[str, _Gone] = {}
+        self._dropped: dict[str, _Past] = {}
+
+    async def hand_on(
+        self, upstream: str, tools: Sequence[Tool], submissions: Sequence[Submission], actor: str
+    ) -> None:
+        """Before the submissions are registered: have each overlay wait under the name that its operation will have."""
+        was = {tool.name: _Past.of(tool) for tool in tools}
+        now = {each.definition.name: _operation(upstream, each.binding) for each in submissions}
+        past = {name: old for name, old in self._dropped.items() if name not in self._catalog.tools}
+        past |= {name: old for name, old in was.items() if old.operation != now.get(name)}
+        if not past:
+            return
+        overlays, names = self._catalog.overlays, {old.operation: name for name, old in past.items()}
+        changed = [name for name in now if name in past or name not in was]
+        heirs = {name: names[now[name]] for name in changed if now[name] in names}
+        taken = set(heirs.values())
+        returning = past.keys() - was.keys() - heirs.keys() - taken
+        heirs |= {name: name for name in changed if name in returning}
+        waiting: dict[str, object] = {name: {} for name in {*heirs, *taken} if name in overlays}
+        for each in submissions:
+            if (old := heirs.get(each.definition.name, "")) in overlays:
+                claimed = versions.claimed_level(each.definition, each.binding)
+                raised = versions.kept_up(overlays[old], SecurityLevel.ValueType(past[old].claimed), claimed)
+                waiting[each.definition.name] = raised
+        # A name that passes to or from another operation starts afresh.
+        await self._catalog.delete([name for name in was if name in heirs or name in taken], actor)
+        await self._catalog.set_overlays(waiting, actor, replace=True)
+        await self._table.put({name: None for name in {*now, *taken} if name in self._dropped})
 
     async def remember(self, dropped: Sequence[Tool]) -> None:
-        """Note what each overlay was set for."""
-        await self._table.put(
-            {
-                tool.name: msgspec.json.encode(
-                    _Gone(_operation(tool.upstream, tool.binding), versions.claim_of(tool.record.versions[0]))
-                )
-                for tool in dropped
-                if tool.record.overlay_json
-            }
-        )
-
-    async def hand_on(self, upstream: str, submissions: Sequence[Submission], actor: str) -> list[str]:
-        """Have the overlays wait under their new names. Returns the old names, for `forget`."""
-        new = [each for each in submissions if each.definition.name not in self._catalog.tools]
-        if not (new and self._gone):
-            return []
-        overlays, by_operation = self._catalog.overlays, {gone.operation: name for name, gone in self._gone.items()}
-        waiting, settled = {}, []
-        for each in new:
-            name = each.definition.name
-            old = name if name in overlays else by_operation.get(_operation(upstream, each.binding), "")
-            if old in self._gone and old in overlays:
-                was = SecurityLevel.ValueType(self._gone[old].claimed)
-                claimed = versions.claimed_level(each.definition, each.binding)
-                waiting[name] = versions.kept_up(overlays[old], was, claimed)
-                settled.append(old)
-        await self._catalog.set_overlays(waiting, actor, replace=True)
-        return settled
-
-    async def forget(self, names: Sequence[str]) -> None:
-        await self._table.put({name: None for name in names if name in self._gone})
+        await self._table.put({t.name: msgspec.json.encode(_Past.of(t)) for t in dropped if t.record.overlay_json})
 
     def _apply(self, rows: Rows) -> None:
         for name, row in rows.items():
             if row:
-                self._gone[name] = msgspec.json.decode(row, type=_Gone)
+                self._dropped[name] = msgspec.json.decode(row, type=_Past)
             else:
-                del self._gone[name]
+                del self._dropped[name]
 
 
 def _operation(upstream: str, binding: Mapping[str, str]) -> str:

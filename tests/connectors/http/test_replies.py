@@ -202,3 +202,9 @@ async def test_envelopes_of_other_shapes(api, envelope, body, ending, result):
     api.answer = Answer(200, body)
     reply = await call(api, WRITE, settings={"envelope": envelope})
     assert (reply.ending, json.loads(reply.result_json or "null")) == (ending, result)
+
+
+@pytest.mark.parametrize(("status", "ending"), [(429, "busy"), (504, "crash"), (500, "tool_error")])
+async def test_a_pattern_for_errors_does_not_cover_what_a_proxy_says(api, status, ending):
+    api.answer = Answer(status, {"code": status})
+    assert (await call(api, WRITE, settings={"envelope": {"errors": ["*"]}})).ending == ending

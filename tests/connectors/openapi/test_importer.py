@@ -329,6 +329,22 @@ async def test_the_key_is_no_argument_in_a_body_that_is_not_flat(api, shape):
     assert not tool.takes({})
 
 
+@pytest.mark.parametrize("place", [{"in": "query", "type": "file"}, {"in": "body", "schema": {"format": "binary"}}])
+def test_springfox_uploads_and_maps(place):
+    upload = one({"consumes": ["multipart/form-data"], "parameters": [{"name": "file", **place}]})
+    assert upload.request["body"]["fields"]["file"]["file"]
+    assert one(with_body({"type": "object", "additionalProperties": {"type": "object"}})).takes({"body": {"a": "b"}})
+
+
+async def test_a_guessed_read_that_is_declared_a_write_gets_its_key(api):
+    upstream = {"idempotency": {"field": "request_id"}}
+    tool = one(with_body({"properties": {"request_id": STRING, "n": INTEGER}}), "/coupon/get", upstream=upstream)
+    assert (await tool.sends(api, {"n": 1}, settings=upstream)).json == {"n": 1}
+    tool.definition.security_level = "SECURITY_LEVEL_WRITE"
+    assert (await tool.sends(api, {"n": 1}, settings=upstream)).json == {"n": 1, "request_id": "key-1"}
+    assert (await tool.sends(api, {"request_id": "r"}, settings=upstream)).json == {"request_id": "r"}
+
+
 def test_an_optional_list_of_uploads_is_files_and_a_json_field_is_not():
     upload = {"type": "string", "contentMediaType": "application/octet-stream"}
     fields = {
@@ -346,6 +362,8 @@ def test_an_optional_list_of_uploads_is_files_and_a_json_field_is_not():
         ("/order/refund", {"summary": "Refund an order"}, True),
         ("/order/pay", {"operationId": "pay_order_pay_get"}, True),
         ("/wallet/out", {"summary": "转账"}, True),
+        ("/order/cancel", {"operationId": "get_order_cancel"}, True),
+        ("/billing/run", {"operationId": "getBilling", "summary": "Run the monthly billing"}, True),
         ("/orderCancel", {}, True),
         ("/orders", {"summary": "订单取消"}, True),
         ("/cache/flush", {}, True),

@@ -101,6 +101,14 @@ def test_an_overlay_follows_its_operation_to_a_new_name(server, reach, load):
     assert "shop_cancel" not in server.parts.catalog.overlays
 
 
+def test_a_name_that_passes_to_another_operation_leaves_its_overlay_behind(server, load):
+    load({"POST /notes/add": "add"}, "--accept-levels")
+    load({"POST /notes/add": "addNote", "POST /wires/add": "add"})
+    assert levels(server) == {"shop_addNote": "write", "shop_add": None}
+    load({"POST /notes/add": "add", "POST /wires/add": "addNote"})
+    assert levels(server) == {"shop_addNote": None, "shop_add": "write"}
+
+
 def test_no_probes_and_a_typed_list_of_codes_are_kept_for_the_next_import(server, reach, load):
     load({"GET /orders": "orders"}, "--no-probes", "--set", "envelope.success=0,200")
     load({"GET /orders": "orders"})
