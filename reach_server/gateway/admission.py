@@ -144,11 +144,12 @@ def _terms(call: Call) -> Terms:
     return Terms(
         sent=sameness.exact(call.sent),
         service=call.tool.service,
-        identical=call.identity(call.arguments),
+        identical=jsontext.digest(call.owner, call.tool.name, sameness.identical(call.arguments)),
         dedupe=jsontext.digest(call.user.id, call.tool.name, sameness.alike(values)) if named else "",
         dedupe_ms=(definition.dedupe_window.ToMilliseconds() or KEPT_MS) if values else 0,
         confirmation=call.approval.shown.id if call.approval else "",
         mask=outcome.mask(call, stored=True),
+        repaired="" if call.arguments is call.sent else sameness.exact(call.arguments),
     )
 
 

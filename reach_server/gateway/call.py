@@ -10,7 +10,6 @@ from agent_reach.v1.user_pb2 import User
 from reach_server import jsontext
 from reach_server.access.caller import Caller
 from reach_server.catalog.tool import Tool
-from reach_server.gateway import sameness
 from reach_server.settings.policy import Policy
 
 if TYPE_CHECKING:
@@ -52,10 +51,6 @@ class Call:
         """The idempotency key, in its scope."""
         sent = self.request.idempotency_key if self.tool.writes else ""
         return jsontext.digest(self.caller.principal, self.user.id, self.tool.name, sent or [self.record.id])
-
-    def identity(self, arguments: dict[str, Any]) -> str:
-        """The same for identical writes, whatever their keys."""
-        return jsontext.digest(self.owner, self.tool.name, sameness.identical(arguments))
 
 
 def owner_of(caller: Caller, user: User) -> str:

@@ -87,6 +87,8 @@ class Terms(msgspec.Struct, frozen=True):
     dedupe_ms: int
     confirmation: str
     mask: Mask
+    repaired: str = ""
+    """Hash of the arguments as the tool got them, if repair or binding changed them."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """From admission on: make the call, store what came of it, and answer."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import msgspec
 
 from agent_reach.v1.call_pb2 import Status
 from agent_reach.v1.gateway_service_pb2 import ExecuteResponse
@@ -51,6 +54,9 @@ class Performer:
                 call.claim = None
             raise
         late = None
+        if call.claim:
+            terms = msgspec.structs.replace(call.claim.terms, mask=outcome.mask(call))
+            call.claim = dataclasses.replace(call.claim, terms=terms)
         if call.claim and tool.writes:
             self.records.audit.write([record])
             late = functools.partial(self.claims.keep_settling, call.claim)

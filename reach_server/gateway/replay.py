@@ -21,7 +21,7 @@ async def _same_once_repaired(call: Call, claim: Claim) -> bool:
         repaired, _ = await asyncio.to_thread(arguments.checked, call.tool, call.sent, call.user)
     except Refusal:
         return False
-    return claim.terms.identical == call.identity(repaired)
+    return sameness.exact(repaired) == (claim.terms.repaired or claim.terms.sent)
 
 
 async def check_awaited(call: Call) -> None:

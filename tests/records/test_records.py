@@ -5,6 +5,8 @@ import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from agent_reach import ToolError
 from agent_reach.v1.call_pb2 import CallRecord
 from agent_reach.v1.call_service_pb2 import ListCallsRequest
@@ -132,12 +134,13 @@ def test_a_tools_messages_are_redacted_in_records_and_in_health(server, reach):
     assert not [secret for secret in ("13800138000", "13900139000", "hunter2secret") if secret in shown]
 
 
-def test_a_redacted_argument_stays_out_of_what_the_tool_says(reach):
-    @reach.tool(security_level="readonly", sensitive_fields=["phone"])
+@pytest.mark.parametrize("level", ["readonly", "write"])
+def test_a_redacted_argument_stays_out_of_what_the_tool_says(reach, level):
+    @reach.tool(security_level=level, sensitive_fields=["phone"])
     def notify(phone: str) -> dict:
         return {"note": f"sent to {phone}", "to": int(phone), "count": 12}
 
-    @reach.tool(security_level="readonly", retry={"max_attempts": 1})
+    @reach.tool(security_level=level, retry={"max_attempts": 1})
     def sign_in(password: str) -> None:
         raise ValueError(f"{password} is wrong")
 

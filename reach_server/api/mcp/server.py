@@ -89,7 +89,7 @@ async def _run(agent: Agent, context: Context, params: CallToolRequestParams, gi
     if params.request_state and not request.operator_approval:
         request.confirmation_id = params.request_state
         return await _answered(agent, request, elicitation.answer_in(params))
-    response: ExecuteResponse = await agent.rpc(request)
+    response = await _execute(agent, request)
     held = response.status == STATUS_NEEDS_CONFIRMATION
     if not held or request.operator_approval or response.confirmation.approver != APPROVER_USER:
         return _outcome(response)
@@ -104,7 +104,16 @@ async def _answered(agent: Agent, request: ExecuteRequest, answer: bool | None) 
     if answer is not None:
         await agent.rpc(ConfirmRequest(confirmation_id=request.confirmation_id, user=agent.user, decline=not answer))
     # After a no as well, so that the refusal is recorded and worded like any other.
-    return _outcome(await agent.rpc(request))
+    return _outcome(await _execute(agent, request))
+
+
+async def _execute(agent: Agent, request: ExecuteRequest) -> ExecuteResponse:
+    response: ExecuteResponse = await agent.rpc(request)
+    if response.reason == "key_reused":
+        # It looked like an earlier call, but to this tool a null or a quote matters.
+        request.idempotency_key += f"-{sameness.exact(json.loads(request.arguments_json))}"
+        response = await agent.rpc(request)
+    return response
 
 
 def _outcome(response: ExecuteResponse) -> CallToolResult:

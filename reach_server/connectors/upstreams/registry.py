@@ -118,16 +118,15 @@ class Upstreams:
         accept_levels: bool = False,
     ) -> list[Registration]:
         """These and `kept` become its only tools. One that drops out keeps its overlay, since it may come back."""
-        if not accept_levels:  # Files that an admin applies name their own overlays.
-            await self._succession.hand_on(
-                name, [t for t in self.tools(name) if t.name not in kept], submissions, actor
-            )
+        current = [tool for tool in self.tools(name) if tool.name not in kept]
+        # Files that an admin applies name their own overlays.
+        heirs = {} if accept_levels else await self._succession.hand_on(name, current, submissions, actor)
         named = {submission.definition.name for submission in submissions}.union(kept)
-        dropped, service = [tool for tool in self.tools(name) if tool.name not in named], UPSTREAM + name
-        overlays = {tool.name: versions.overlay_of(tool) for tool in dropped}
-        await self._succession.remember(dropped)
+        overlays = {t.name: versions.overlay_of(t) for t in self.tools(name) if t.name not in named}
+        service = UPSTREAM + name
         registrations = await self._catalog.register(service, submissions, actor, accept_levels=accept_levels)
         await self._catalog.delete(list(overlays), actor)
+        await self._succession.forget(heirs[r.name] for r in registrations if r.name in heirs and not r.error)
         if name not in self.settings:  # It was removed meanwhile.
             await self._catalog.remove_service(service, actor)
         elif overlays := {tool: fields for tool, fields in overlays.items() if fields}:

@@ -1,6 +1,8 @@
 """Keeps an operator's overlay with its operation when an import renames the tool, or drops it and brings it back."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
@@ -12,61 +14,93 @@ from reach_server.catalog.tool import Tool
 from reach_server.store.mirror import Mirror, Rows
 
 
-class _Past(msgspec.Struct):
-    """What an overlay was set for."""
+class Past(msgspec.Struct, frozen=True):
+    """An overlay, and what it was set for."""
 
+    name: str
     operation: str
     claimed: int
+    overlay_json: str
 
     @classmethod
-    def of(cls, tool: Tool) -> "_Past":
-        return cls(_operation(tool.upstream, tool.binding), versions.claim_of(tool.record.versions[0]))
+    def of(cls, tool: Tool) -> "Past":
+        claimed = versions.claim_of(tool.record.versions[0])
+        return cls(tool.name, _operation(tool.upstream, tool.name, tool.binding), claimed, tool.record.overlay_json)
+
+    @property
+    def key(self) -> str:
+        return f"{self.name} {self.operation}"
 
 
 class Succession:
     def __init__(self, state: Mirror, catalog: Catalog) -> None:
         self._catalog = catalog
         self._table = state.table("dropped", self._apply)
-        self._dropped: dict[str, _Past] = {}
+        self._dropped: dict[str, Past] = {}
 
     async def hand_on(
         self, upstream: str, tools: Sequence[Tool], submissions: Sequence[Submission], actor: str
-    ) -> None:
-        """Before the submissions are registered: have each overlay wait under the name that its operation will have."""
-        was = {tool.name: _Past.of(tool) for tool in tools}
-        now = {each.definition.name: _operation(upstream, each.binding) for each in submissions}
-        past = {name: old for name, old in self._dropped.items() if name not in self._catalog.tools}
-        past |= {name: old for name, old in was.items() if old.operation != now.get(name)}
-        if not past:
-            return
-        overlays, names = self._catalog.overlays, {old.operation: name for name, old in past.items()}
-        changed = [name for name in now if name in past or name not in was]
-        heirs = {name: names[now[name]] for name in changed if now[name] in names}
-        taken = set(heirs.values())
-        returning = past.keys() - was.keys() - heirs.keys() - taken
-        heirs |= {name: name for name in changed if name in returning}
-        waiting: dict[str, object] = {name: {} for name in {*heirs, *taken} if name in overlays}
-        for each in submissions:
-            if (old := heirs.get(each.definition.name, "")) in overlays:
-                claimed = versions.claimed_level(each.definition, each.binding)
-                raised = versions.kept_up(overlays[old], SecurityLevel.ValueType(past[old].claimed), claimed)
-                waiting[each.definition.name] = raised
-        # A name that passes to or from another operation starts afresh.
-        await self._catalog.delete([name for name in was if name in heirs or name in taken], actor)
-        await self._catalog.set_overlays(waiting, actor, replace=True)
-        await self._table.put({name: None for name in {*now, *taken} if name in self._dropped})
+    ) -> dict[str, Past]:
+        """Before the submissions are registered, have each overlay wait under the name that its operation will have.
 
-    async def remember(self, dropped: Sequence[Tool]) -> None:
-        await self._table.put({t.name: msgspec.json.encode(_Past.of(t)) for t in dropped if t.record.overlay_json})
+        Returns what each name inherits, to `forget` once it is registered.
+        """
+        live = {tool.name: Past.of(tool) for tool in tools}
+        ours = {s.definition.name: s for s in submissions}
+        ours = {name: s for name, s in ours.items() if name in live or name not in self._catalog.tools}
+        now = {name: _operation(upstream, name, s.binding) for name, s in ours.items()}
+        leaving = [past for past in live.values() if now.get(past.name) != past.operation]
+        arriving = {name: op for name, op in now.items() if name not in live or live[name].operation != op}
+        earlier = list(self._dropped.values())
+        await self._table.put({past.key: msgspec.json.encode(past) for past in leaving if past.overlay_json})
+        if not (arriving and (leaving or earlier)):
+            return {}
+
+        heirs = _heirs(arriving, leaving, earlier)
+        renamed = {name for name, past in heirs.items() if past.name != name}
+        given_up = {heirs[name].name for name in renamed}
+        # A name that passes to or from another operation starts afresh. Any other live tool keeps its overlay.
+        await self._catalog.delete([name for name in live if name in renamed or name in given_up], actor)
+        overlays, by_name = self._catalog.overlays, {past.name: past for past in earlier}
+        waiting: dict[str, Any] = {name: {} for name in given_up if name not in self._catalog.tools}
+        for name in arriving.keys() - self._catalog.tools.keys():
+            past = heirs.get(name) or (None if name in given_up else by_name.get(name))
+            if past:
+                # What waits under its own name may have been edited since.
+                own = overlays.get(name) if past is by_name.get(name) else None
+                claimed = versions.claimed_level(ours[name].definition, ours[name].binding)
+                fields = own or jsontext.loads(past.overlay_json or "{}")
+                waiting[name] = versions.kept_up(fields, SecurityLevel.ValueType(past.claimed), claimed)
+        await self._catalog.set_overlays({n: f for n, f in waiting.items() if f or n in overlays}, actor, replace=True)
+        return heirs
+
+    async def forget(self, inherited: Iterable[Past]) -> None:
+        await self._table.put({past.key: None for past in inherited if past.key in self._dropped})
 
     def _apply(self, rows: Rows) -> None:
-        for name, row in rows.items():
+        for key, row in rows.items():
             if row:
-                self._dropped[name] = msgspec.json.decode(row, type=_Past)
+                self._dropped[key] = msgspec.json.decode(row, type=Past)
             else:
-                del self._dropped[name]
+                del self._dropped[key]
 
 
-def _operation(upstream: str, binding: Mapping[str, str]) -> str:
-    """A method and path, or an MCP server's own name for the tool."""
-    return jsontext.digest(upstream, [binding.get(part) for part in ("method", "path", "name")])
+def _heirs(arriving: Mapping[str, str], leaving: Sequence[Past], earlier: Sequence[Past]) -> dict[str, Past]:
+    """Where several tools share an operation, only their names tell them apart."""
+    by_operation: defaultdict[str, dict[str, Past]] = defaultdict(dict)
+    just_left = {past.operation for past in leaving}
+    for past in [*leaving, *(past for past in earlier if past.operation not in just_left)]:
+        by_operation[past.operation][past.name] = past
+    heirs, claimants = {}, Counter(arriving.values())
+    for name, operation in arriving.items():
+        if name in (pasts := by_operation[operation]):
+            heirs[name] = pasts[name]
+        elif len(pasts) == claimants[operation] == 1:
+            (heirs[name],) = pasts.values()
+    return heirs
+
+
+def _operation(upstream: str, name: str, binding: Mapping[str, str]) -> str:
+    """An MCP server's own name for the tool, or a method and path. Tools written by hand often share those."""
+    by_hand = "path" in binding and "suggested_level" not in binding
+    return jsontext.digest(upstream, name * by_hand, [binding.get(part) for part in ("method", "path", "name")])

@@ -137,3 +137,18 @@ async def test_a_write_is_the_same_with_or_without_quotes_around_a_number(shop, 
             await call(client, "comment_add", {"text": n}, dispatch_id=dispatch_id) for n in (str(number), number)
         ]
     assert [text(reply) for reply in replies] == ['{"comments":1}'] * 2
+
+
+@both_eras
+async def test_writes_that_clear_different_fields_both_run_and_each_only_once(shop, era):
+    seen, name = [], f"task_edit_{uuid.uuid4().hex[:8]}"
+    with shop.server.client() as host:
+        schema = {"type": "object", "properties": {field: {"type": ["string", "null"]} for field in ("due", "owner")}}
+        host.tool(lambda **fields: seen.append(fields), name=name, security_level="write", schema=schema)
+        host.start()
+        async with over_http(shop.server, shop.agent_key, era) as client:
+            dispatch_id = (await find(client, f"edit the task with {name}"))["dispatch_id"]
+            for field in ("due", "owner", "owner", "due"):
+                await call(client, name, {field: None}, dispatch_id=dispatch_id)
+        host.delete_tool(name)
+    assert seen == [{"due": None}, {"owner": None}]

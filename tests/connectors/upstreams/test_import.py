@@ -109,6 +109,24 @@ def test_a_name_that_passes_to_another_operation_leaves_its_overlay_behind(serve
     assert levels(server) == {"shop_addNote": None, "shop_add": "write"}
 
 
+def test_an_overlay_comes_back_after_its_name_was_taken_or_its_rename_refused(server, reach, load):
+    first = {"GET /users": "users", "GET /customers": "customers"}
+    load(first)
+    reach.disable_tool("shop_users")
+    load({"GET /customers": "users"})
+    assert server.parts.catalog.tools["shop_users"].enabled
+    load(first)
+    assert [server.parts.catalog.tools[name].enabled for name in ("shop_users", "shop_customers")] == [False, True]
+
+    reach.register([{"name": "shop_theirs", "security_level": "sensitive"}])
+    with pytest.raises(AssertionError, match="belongs to the service"):
+        load({"GET /users": "theirs"})
+    assert server.parts.catalog.tools["shop_theirs"].enabled
+    reach.delete_tool("shop_theirs")
+    load(first)
+    assert not server.parts.catalog.tools["shop_users"].enabled
+
+
 def test_no_probes_and_a_typed_list_of_codes_are_kept_for_the_next_import(server, reach, load):
     load({"GET /orders": "orders"}, "--no-probes", "--set", "envelope.success=0,200")
     load({"GET /orders": "orders"})
