@@ -1,11 +1,9 @@
-"""Times one peer's search, in process, and prints its median in ms. Arguments: the peer, and a file of the work."""
+"""Times a peer in process. It reads the tools, then answers each line of requests with their times in ms."""
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 
 def bigtool(texts: dict[str, str]) -> Callable[[str], object]:
@@ -51,12 +49,12 @@ def router(texts: dict[str, str]) -> Callable[[str], object]:
 
 
 if __name__ == "__main__":
-    work = json.loads(Path(sys.argv[2]).read_text())
-    search = {"bigtool": bigtool, "router": router}[sys.argv[1]](work["texts"])
-    times = []
-    for query in work["queries"]:
-        started = time.perf_counter()
-        found = search(query)
-        times.append(time.perf_counter() - started)
-        assert found, query
-    print(statistics.median(times[work["warm_up"] :]) * 1000)
+    search = {"bigtool": bigtool, "router": router}[sys.argv[1]](json.loads(sys.stdin.readline()))
+    for line in sys.stdin:
+        times = []
+        for query in json.loads(line):
+            started = time.perf_counter()
+            found = search(query)
+            times.append((time.perf_counter() - started) * 1000)
+            assert found, query
+        print(json.dumps(times), flush=True)
