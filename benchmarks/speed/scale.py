@@ -1,6 +1,6 @@
 """Dispatch over gRPC at 100,000 tools, against the same at 1,000.
 
-Encoding that many tools takes half an hour, so they are made up: each crosses two of a thousand real tools, and its
+Encoding that many tools takes many minutes, so they are made up: each crosses two of a thousand real tools, and its
 vectors, mixed from theirs, are put in the server's cache beforehand. Requests are real, and are encoded as ever.
 """
 
