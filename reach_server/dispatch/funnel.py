@@ -84,9 +84,8 @@ class Funnel:
 
     async def _decide(self, inquiry: Inquiry) -> Decision:
         decision = Decision()
-        ruled, switched_off = self._current_rules(inquiry).match(inquiry.query, inquiry.permitted)
+        ruled, decision.disabled_matches = self._current_rules(inquiry).match(inquiry.query, inquiry.permitted)
         recalled = await nearest(self.recall, inquiry, decision)
-        decision.disabled_matches += [name for name in switched_off if name not in decision.disabled_matches]
         found = self._guarded(inquiry, without_repeats(ruled + recalled))
         if fitting := [candidate for candidate in found if candidate.score >= inquiry.min_score]:
             self._offer(inquiry, decision, fitting)

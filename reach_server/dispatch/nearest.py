@@ -27,7 +27,8 @@ async def nearest(recall: Recall, inquiry: Inquiry, decision: Decision, limit: i
         aside=permitted.disabled,
     )
     decision.recall_seconds += time.perf_counter() - started
-    decision.disabled_matches = [match.name for match in found.aside if match.score >= inquiry.min_score]
+    disabled = (match.name for match in found.aside if match.score >= inquiry.min_score)
+    decision.disabled_matches = list(dict.fromkeys([*decision.disabled_matches, *disabled]))
     decision.notices += filter(None, [found.notice])
     candidates = [
         Candidate(tool, match.score, match.reason, LAYER_RECALL, match.share, match.signals)

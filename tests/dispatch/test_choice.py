@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from agent_reach.v1.dispatch_service_pb2 import GetDispatchRequest
 from tests.dispatch.shop import SHOP, candidate, names, tool, turn
 from tests.model_server import ModelServer, Reply, calls, completion, fails, hangs, says
 from tests.support import free_port
@@ -161,3 +162,13 @@ def test_free_choice_leaves_the_human_queue_for_last(_server, reach, model):
         assert "atlas_1" in str(offered(model.requests[0])) and "atlas_0" not in str(offered(model.requests[0]))
     finally:
         _server.run(_server.parts.policies.apply({}, "test"))
+
+
+def test_free_choice_keeps_the_word_that_a_rule_asked_for_a_disabled_tool(reach, model):
+    model.play(says("NONE"))
+    reach.disable_tool("order_query")
+    try:
+        request = GetDispatchRequest(dispatch_id=reach.dispatch("magic word", min_score=1).dispatch_id)
+        assert model.requests and reach.rpc(request).dispatch.disabled_matches == ["order_query"]
+    finally:
+        reach.enable_tool("order_query")
