@@ -42,17 +42,19 @@ def created(version: ToolVersion, service: str, now: Timestamp, overlay_json: st
 def updated(tool: Tool, version: ToolVersion, now: Timestamp, reviewed: bool = False) -> Tool:
     """`reviewed`: an admin has seen this version, with its overlay."""
     record = _with_version(tool, version, 0, now)
+    if reviewed:
+        return released(Tool(record), now)
     before, after = declared_level(tool), version.definition.security_level
     # A service may declare a level that it left out, as it could have at first. An upstream is not trusted so far.
     first_declaration = not before and not tool.upstream
-    if before and not after and not reviewed:
+    if before and not after:
         # Else sensitive, undeclared, readonly would be a way round in two steps.
         record.held_level = tool_pb2.SECURITY_LEVEL_SENSITIVE
-    elif strictness(after) < strictness(before) and not (first_declaration or reviewed):
+    elif strictness(after) < strictness(before) and not first_declaration:
         record.held_level = before
     else:
         record.ClearField("held_level")
-    if not reviewed and (fields := overlay_of(tool)):
+    if fields := overlay_of(tool):
         record.overlay_json = jsontext.dumps(kept_up(fields, claim_of(tool.record.versions[0]), claim_of(version)))
     return _finished(record, now)
 

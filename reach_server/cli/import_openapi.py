@@ -9,6 +9,7 @@ import click
 from agent_reach.v1 import upstream_service_pb2 as pb
 from reach_server import jsontext
 from reach_server.cli.client import rpc
+from reach_server.cli.options import comma_separated
 from reach_server.cli.output import json_option
 from reach_server.cli.upstream_options import (
     Plain,
@@ -79,8 +80,7 @@ def command(
     if settings.kind != "http":
         raise click.ClickException(f"the upstream {upstream} is an MCP server; choose another --name")
 
-    verbs = tuple(verb.strip() for given in methods for verb in given.split(","))
-    options = Options(tags, paths, verbs, by_hand, honors_idempotency_key)
+    options = Options(tags, paths, comma_separated(methods), by_hand, honors_idempotency_key)
     found = import_document(document, upstream, settings, options)
     found.warnings += _advice(document, settings)
     if known and not name and found.tools:

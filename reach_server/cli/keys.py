@@ -1,7 +1,6 @@
 """`reach keys`."""
 
 import time
-from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -9,7 +8,7 @@ import click
 from agent_reach.plain import enum_name, from_plain
 from agent_reach.v1 import key_service_pb2 as pb
 from reach_server.cli.client import pages, rpc
-from reach_server.cli.options import LEVELS, user_option
+from reach_server.cli.options import LEVELS, comma_separated, user_option
 from reach_server.cli.output import ago, json_option, print_json, print_table
 from reach_server.cli.verbs import Verbs
 
@@ -57,11 +56,11 @@ def create(roles: tuple[str, ...], domains: tuple[str, ...], days: int | None, a
     """Make a key for PRINCIPAL and print its secret, this once."""
     if domains and any(":" in role for role in roles):
         raise click.UsageError("give domains with --domain or after each role, not both")
-    fields["tools"] = _split(fields["tools"])
+    fields["tools"] = comma_separated(fields["tools"])
     grants = [
-        {"role": role, "domains": _split([own] if colon else domains)}
+        {"role": role, "domains": comma_separated([own] if colon else domains)}
         for names, colon, own in (role.partition(":") for role in roles)
-        for role in _split([names])
+        for role in comma_separated([names])
     ]
     key = from_plain(pb.Key, {"grants": grants, **fields})
     if days:
@@ -80,10 +79,6 @@ def revoke(key_id: str) -> None:
     """End a key on every replica."""
     rpc(pb.RevokeKeyRequest(id=key_id.split("_")[1] if key_id.startswith("rk_") else key_id))
     click.echo("Revoked.")
-
-
-def _split(values: Iterable[str]) -> list[str]:
-    return [part.strip() for value in values for part in value.split(",")]
 
 
 def _roles(key: pb.Key) -> str:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,3 +28,8 @@ def _user(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
 
 
 user_option = click.option("--user", metavar="ID|JSON", callback=_user, help="The user to act for.")
+
+
+def comma_separated(values: Iterable[str]) -> tuple[str, ...]:
+    """The values of an option that may be repeated, or typed once with commas."""
+    return tuple(part.strip() for value in values for part in value.split(","))

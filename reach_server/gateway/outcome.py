@@ -47,8 +47,12 @@ def status_of(reply: Reply, write: bool) -> Status.ValueType:
 
 def mask(call: Call, stored: bool = False) -> Mask:
     """One that is `stored` with a claim does not hold a password only for the sake of hiding it."""
-    definition, has_secrets = call.tool.definition, not stored and REDACTED in call.record.arguments_json
-    return Mask.of([*definition.sensitive_fields, *definition.result_view.hidden_fields], call.arguments, has_secrets)
+    fields = [*call.tool.definition.sensitive_fields, *call.tool.definition.result_view.hidden_fields]
+    return Mask.of(fields, call.arguments, not stored and has_secrets(call))
+
+
+def has_secrets(call: Call) -> bool:
+    return REDACTED in call.record.arguments_json
 
 
 def note(record: CallRecord, reply: Reply, mask: Mask) -> None:

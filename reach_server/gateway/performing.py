@@ -54,7 +54,7 @@ class Performer:
                 call.claim = None
             raise
         late = None
-        if call.claim:
+        if call.claim and outcome.has_secrets(call):  # The stored mask leaves them out; this replica knows them.
             terms = msgspec.structs.replace(call.claim.terms, mask=outcome.mask(call))
             call.claim = dataclasses.replace(call.claim, terms=terms)
         if call.claim and tool.writes:
